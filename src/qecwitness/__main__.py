@@ -1,0 +1,3 @@
+from qecwitness.cli.main import main
+
+main()

@@ -1,0 +1,142 @@
+"""Loads a `.stim` circuit or a `.dem` as something to test a decoder on."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import stim
+
+from qecwitness.errors import InputError
+from qecwitness.model import limits
+from qecwitness.model.dem import Decomposition, ParsedDem
+
+TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorErrorModel | Target"
+Suffix = Literal[".stim", ".dem"]
+
+_PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
+SUFFIXES = tuple(_PARSERS)
+
+
+class Target:
+    """A noise model, in the forms that decoders, references and reports need.
+
+    Attributes:
+        name: what reports call it.
+        circuit: the circuit, if it came from one.
+        dem: what the decoder gets: a `.dem` as written, a circuit's model as sinter builds it.
+        model: its atoms.
+    """
+
+    def __init__(
+        self, name: str, dem: stim.DetectorErrorModel, circuit: stim.Circuit | None = None
+    ) -> None:
+        limits.check_size(dem, name)
+        self.name, self.dem, self.circuit = name, dem, circuit
+        self._parsed = ParsedDem(dem)
+        self.model = self._parsed.model
+
+    @property
+    def decomposition(self) -> Decomposition:
+        return self._parsed.decomposition
+
+    @cached_property
+    def dem_text(self) -> str:
+        return str(self.dem)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target, (self.name, self.dem, self.circuit)
+
+
+def load_target(source: TargetLike, *, name: str | None = None) -> Target:
+    """Loads a file, circuit or model, and refuses one on which nothing could be tested."""
+    if isinstance(source, Target):
+        return source
+    if isinstance(source, str | os.PathLike):
+        name = name or os.fspath(source)
+        source = read_stim_file(Path(source))
+    if isinstance(source, stim.Circuit):
+        name = name or "circuit"
+        target = Target(name, error_model(source, name), source)
+    elif isinstance(source, stim.DetectorErrorModel):
+        target = Target(name or "model", source)
+    else:
+        raise InputError(f"target={source!r} is not a path, stim.Circuit or DetectorErrorModel.")
+    if not target.model.num_observables:
+        raise InputError(
+            f"{target.name} has no observables, so no answer could be wrong. "
+            "Add OBSERVABLE_INCLUDE to the circuit, or L targets to the model."
+        )
+    if not target.model.num_atoms:
+        raise InputError(
+            f"{target.name} has no noise that flips a detector or an observable at random. "
+            "Add noise channels such as DEPOLARIZE1(0.001), or errors with 0 < p < 1."
+        )
+    return target
+
+
+def read_text_file(path: Path) -> str:
+    """Reads a file that a user saved, with or without a byte order mark."""
+    try:
+        limits.refuse_past(limits.MAX_FILE_BYTES, path.stat().st_size, "bytes", str(path))
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_stim_file(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
+    text = read_text_file(path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(
+            f"Cannot tell what {path} holds. Name a circuit *.stim, a detector error model *.dem, "
+            "and a pipeline file.py:name."
+        )
+    return parse_stim(text, ".stim" if path.suffix.lower() == ".stim" else ".dem", str(path))
+
+
+def parse_stim(text: str, suffix: Suffix, name: str) -> stim.Circuit | stim.DetectorErrorModel:
+    """Parses Stim text, and names the line of a syntax error, which Stim itself does not."""
+    limits.check_blocks(text, name)
+    if "\0" in text:  # Stim would stop reading there without a word
+        raise InputError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
+    parse = _PARSERS[suffix]
+    try:
+        return parse(text + "\n")
+    except (ValueError, IndexError) as error:
+        cause = _first_paragraph(error)
+    last_block = 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        code = line.partition("#")[0]
+        opened = code.count("{") - code.count("}")
+        last_block = number if opened else last_block
+        if opened >= 0:
+            try:
+                parse(line + "\n" + "}\n" * opened)
+            except (ValueError, IndexError):
+                raise InputError(
+                    f"{name}, line {number}: {cause} Correct this line: {line.strip()[:120]}"
+                ) from None
+    raise InputError(f"{name}, near line {last_block}: {cause} Give each REPEAT one '{{' and '}}'.")
+
+
+def error_model(circuit: stim.Circuit, name: str) -> stim.DetectorErrorModel:
+    """The model that sinter would give a decoder: decomposed into edges if Stim can do that."""
+    limits.check_size(circuit, name)
+    for options in ({"decompose_errors": True}, {}, {"flatten_loops": True}):
+        try:
+            return circuit.detector_error_model(approximate_disjoint_errors=True, **options)
+        except (ValueError, IndexError) as error:
+            cause = _first_paragraph(error)
+    remedy = "Correct the circuit so that circuit.detector_error_model() succeeds."
+    if "non-deterministic" in cause:
+        remedy = (
+            "Each detector and observable needs a fixed value without noise; "
+            "circuit.detector_error_model() names the reset or measurement that makes it random."
+        )
+    raise InputError(f"{name}: {cause} {remedy}")
+
+
+def _first_paragraph(error: Exception) -> str:
+    return " ".join(str(error).partition("\n\n")[0].split())[:300].rstrip(".") + "."

@@ -1,0 +1,51 @@
+"""What a replay shows: the same record for decoders and pipelines."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Stage = Literal["extraction", "register", "decoder", "recovery"]
+Kind = Literal[
+    "crash",
+    "hang",
+    "unhandled",
+    "malformed",
+    "mutates-input",
+    "mismatch",
+    "invalid-correction",
+    "miscorrection",
+    "unstable",
+]
+
+
+class Step(Struct, frozen=True):
+    """One value on the repair path beside the reference's, as text for people to read."""
+
+    name: str
+    actual: str
+    reference: str
+    diverges: bool = False
+
+
+class Failure(Struct, kw_only=True):
+    """One wrong behaviour that a replay showed.
+
+    Attributes:
+        message: one sentence on what went wrong.
+        cause: tells problems of one kind and stage apart, such as an exception's type and line.
+        fault: the atoms, each `{"detectors", "observables"}` or `{"pauli", "qubit"}`.
+        where: for each atom, its place in the circuit as text; empty if there is no circuit.
+        syndrome: the detectors or checks that the fault really flips.
+        path: the repair path beside the reference's. The first divergent step is marked.
+        details: further labelled facts to show, such as a bug class or source lines.
+    """
+
+    kind: Kind
+    stage: Stage
+    message: str
+    cause: str = ""
+    fault: list[dict[str, Any]] = []
+    where: list[str] = []
+    syndrome: list[int] = []
+    path: list[Step] = []
+    details: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""What is right: exact, likeliest-fault and matching references, and the verdict."""

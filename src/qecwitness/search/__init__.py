@@ -1,0 +1,1 @@
+"""Strategies, objectives, solving, coverage, shrinking and distance."""

@@ -1,0 +1,1 @@
+"""What is tested: decoders and pipelines, driven through the worker."""

@@ -1,0 +1,1 @@
+"""Whole runs: one target, mutation, conformance and campaigns."""

@@ -1,0 +1,106 @@
+"""The options and the result of testing one subject on one target."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from qecwitness.errors import InputError
+from qecwitness.model.traces import Failure
+from qecwitness.witness.format import Witness, save_witness
+
+DEFAULT_SECONDS = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to search.
+
+    Attributes:
+        seconds: the time budget. The default is 10, or no limit when `replays` is given.
+        replays: the most inputs that the search proposes. Shrinking a finding adds to them.
+        max_weight: the promise: the weight up to which every fault must be corrected.
+        workers: how many copies of the subject run at once. The default is one per core.
+        strict: also report wrong answers that the best matching shares.
+        deadline: the seconds that one input may take before it counts as a hang.
+        memory_gb: the memory past which the subject's process is killed, as a crash.
+        out: the folder for witness files; None keeps them in memory only.
+    """
+
+    seconds: float | None = None
+    replays: int | None = None
+    max_weight: int | None = None
+    workers: int | None = None
+    seed: int = 0
+    strict: bool = False
+    deadline: float = 5.0
+    memory_gb: float | None = None
+    out: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{name}={value} would test nothing. Give a number above 0.")
+        for name in ("max_weight", "seed"):
+            value = getattr(self, name)
+            if value is not None and value < 0:
+                raise InputError(f"{name}={value} is negative. Give 0 or more.")
+
+    @property
+    def time_limit(self) -> float:
+        return self.seconds or (math.inf if self.replays else DEFAULT_SECONDS)
+
+
+class Finding(Failure, kw_only=True):
+    """One distinct problem, by its smallest witness.
+
+    Attributes:
+        witness: the path of the witness file, if one was written.
+        others: how many other inputs showed the same problem.
+    """
+
+    witness: str | None = None
+    others: int = 0
+
+
+class Run(Struct, kw_only=True):
+    """What one search showed.
+
+    Attributes:
+        replays: every input given to the subject, shrinking included.
+        exhaustive_weight: every fault up to this weight was replayed or proved right; -1 if none.
+        promise: the weight up to which the subject had to be right.
+        distance: the fewest atoms found to flip an observable unseen; None if none was found.
+        distance_exact: whether `distance` is proved to be the least.
+        lowest_failing_weight: the lightest fault that got a wrong answer, avoidable or not.
+        by_weight: for each weight, `[faults replayed, wrong answers]`.
+        coverage: for each layer, `[obligations covered, obligations reachable]`.
+        counts: other tallies, such as wrong answers that are no finding, and undecided ones.
+        notes: sentences on what the run could not do or decide.
+    """
+
+    target: str
+    subject: str
+    replays: int
+    exhaustive_weight: int
+    findings: list[Finding]
+    promise: int
+    seed: int
+    seconds: float
+    distance: int | None = None
+    distance_exact: bool = False
+    lowest_failing_weight: int | None = None
+    by_weight: dict[int, tuple[int, int]] = {}
+    coverage: dict[str, tuple[int, int]] = {}
+    counts: dict[str, int] = {}
+    notes: list[str] = []
+
+
+def to_finding(witness: Witness, others: int, out: str | os.PathLike[str] | None) -> Finding:
+    """Writes the witness, if there is a folder for it."""
+    path = None if out is None else str(save_witness(witness, Path(out)))
+    shared = {name: getattr(witness, name) for name in Failure.__struct_fields__}
+    return Finding(**shared, witness=path, others=others)

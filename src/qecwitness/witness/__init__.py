@@ -1,0 +1,1 @@
+"""The witness file format, and replay."""

@@ -1,0 +1,91 @@
+"""The witness file: versioned JSON that holds a failure and all that its replay needs."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from qecwitness.errors import InputError
+from qecwitness.model.target import read_text_file
+from qecwitness.model.traces import Failure
+
+FORMAT = 1
+
+
+class Witness(Failure, kw_only=True):
+    """A confirmed failure.
+
+    Attributes:
+        target: the target's name.
+        subject: which kind of subject failed, and so which module replays `case`.
+        case: the model, the subject's name and the calls to make. It never holds code.
+    """
+
+    format: int = FORMAT
+    target: str
+    subject: Literal["decoder", "pipeline"]
+    case: dict[str, Any]
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
+    """Readers see the old file or the whole new one. Without `replace`, a taken name raises."""
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            draft.replace(path)
+        else:
+            os.link(draft, path)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.exists():
+            raise
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def save_witness(witness: Witness, folder: Path) -> Path:
+    """Writes `<target>-<kind>-<n>.json`. An earlier, different witness is never overwritten."""
+    content = msgspec.json.format(msgspec.json.encode(witness), indent=1) + b"\n"
+    name = re.sub(r"(?i)\.(stim|dem|py)(?=:|$)", "", Path(witness.target).name)
+    stem = re.sub(r"[^\w.]+", "_", name).strip("._")[:80] or "target"
+    number = 1
+    while True:
+        path = folder / f"{stem}-{witness.kind}-{number}.json"
+        try:
+            write_atomically(path, content, replace=False)
+        except FileExistsError:
+            if not path.is_file() or path.read_bytes() != content:
+                number += 1
+                continue
+        return path
+
+
+def load_witness(path: Path) -> Witness:
+    text = read_text_file(path)
+    try:
+        version = msgspec.json.decode(text, type=_Header).format
+        if version != FORMAT:
+            raise InputError(
+                f"{path} has witness format {version}, and this release reads format {FORMAT}. "
+                "Upgrade qecwitness."
+            )
+        return msgspec.json.decode(text, type=Witness)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise not_a_witness(path, error) from None
+
+
+def not_a_witness(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is not a valid witness: {cause}. Give a file that `test` wrote.")

@@ -1,0 +1,1 @@
+"""The process that runs users' code. It imports only NumPy and Stim."""
