@@ -54,6 +54,8 @@ class Outcome:
         complete: whether every fault of the unit was replayed.
         counts: tallies that the run adds up, by name.
         observed: whatever strategies and coverage read; its type is the examiner's own.
+        loading_seconds: the time spent starting the subject, which no strategy is charged for.
+        halt: the subject cannot take any input, so the search should end.
     """
 
     replays: int
@@ -61,6 +63,8 @@ class Outcome:
     suspects: list[Suspect] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     observed: Any = None
+    loading_seconds: float = 0.0
+    halt: bool = False
 
 
 @dataclass
@@ -76,13 +80,16 @@ class Strategy(ABC):
 
     Attributes:
         share: its part of the replay budget, against the other strategies' shares.
-        lag: None if it never reads results. Otherwise, before unit i it has learnt from exactly
-            the units up to i - 1 - lag, however many workers there are.
+        lag: None if it never reads results, and 0 if it reads every earlier unit. Otherwise the
+            number of latest units that it has not yet seen when it proposes. That number grows
+            slowly with the index, and never depends on how many workers there are.
+        time_share: in a run limited by time, it stops after this part of that time.
     """
 
     name: str
     share: float = 1.0
     lag: int | None = None
+    time_share: float = 1.0
     rebatch: bool = False
     completed_weight: int | None = None
     exhausted: bool = False

@@ -24,6 +24,7 @@ class Options:
         max_weight: the promise: the weight up to which every fault must be corrected.
         workers: how many copies of the subject run at once. The default is one per core.
         strict: also report wrong answers that the best matching shares.
+        first: stop at the first finding.
         deadline: the seconds that one input may take before it counts as a hang.
         memory_gb: the memory past which the subject's process is killed, as a crash.
         out: the folder for witness files; None keeps them in memory only.
@@ -35,6 +36,7 @@ class Options:
     workers: int | None = None
     seed: int = 0
     strict: bool = False
+    first: bool = False
     deadline: float = 5.0
     memory_gb: float | None = None
     out: str | os.PathLike[str] | None = None

@@ -1,0 +1,165 @@
+"""Gives each form of compiled decoder one batch interface, and checks what it returns."""
+
+from __future__ import annotations
+
+import pathlib
+import tempfile
+from typing import Any
+
+import numpy as np
+import stim
+
+
+class NotADecoder(Exception):
+    """The user's definition is wrong, whatever the input."""
+
+
+class NoDecision(Exception):
+    """The decoder returned None."""
+
+
+class Malformed(Exception):
+    """The output has the wrong shape, type or padding."""
+
+
+class InvalidCorrection(Exception):
+    """The correction does not reproduce the syndrome."""
+
+
+def adapt(compiled: Any, text: str, detectors: int, observables: int, scratch: str) -> Adapter:
+    form: type[Adapter]
+    if hasattr(compiled, "decode_shots_bit_packed"):
+        form = Adapter
+    elif hasattr(compiled, "decode_via_files"):
+        form = FileAdapter
+    elif hasattr(compiled, "correct"):
+        form = CorrectionAdapter
+    elif callable(compiled):
+        form = FunctionAdapter
+    else:
+        raise NotADecoder(
+            f"given the model, it returned {type(compiled).__name__}, "
+            "not a function of one detector vector"
+        )
+    return form(compiled, text, detectors, observables, scratch)
+
+
+class Adapter:
+    """A `sinter.CompiledDecoder`, and the base of the other forms."""
+
+    def __init__(self, compiled: Any, text: str, detectors: int, observables: int, scratch: str):
+        self.compiled, self.text, self.scratch = compiled, text, scratch
+        self.detectors, self.observables = detectors, observables
+
+    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
+        """Packed predictions, and for each shot whether it was discarded or overwritten."""
+        given = shots.copy()
+        output = self.compiled.decode_shots_bit_packed(bit_packed_detection_event_data=given)
+        return (*self.check_packed(output, len(shots)), _changed_rows(given, shots))
+
+    def check_packed(self, output: Any, shots: int) -> tuple[Any, Any]:
+        width = (self.observables + 7) // 8
+        if output is None:
+            raise NoDecision("returned None")
+        if not isinstance(output, np.ndarray):
+            raise Malformed(f"returned a {type(output).__name__}, not a NumPy array")
+        if output.dtype != np.uint8:
+            raise Malformed(f"returned dtype {output.dtype}, not uint8")
+        if output.shape not in ((shots, width), (shots, width + 1)):
+            raise Malformed(f"returned shape {output.shape}, not {(shots, width)}")
+        discarded = output[:, width:].any(axis=1)
+        used = self.observables % 8
+        if used and ((output[:, width - 1] >> used != 0) & ~discarded).any():
+            raise Malformed(f"set padding bits past its {self.observables} observables")
+        return output[:, :width], discarded
+
+
+class FileAdapter(Adapter):
+    """A `sinter.Decoder` that only has `decode_via_files`."""
+
+    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
+            folder = pathlib.Path(name)
+            model, events, answers = (folder / n for n in ("model.dem", "in.b8", "out.b8"))
+            model.write_text(self.text + "\n", encoding="utf-8")
+            shots.tofile(events)
+            (folder / "tmp").mkdir()
+            self.compiled.decode_via_files(
+                num_shots=len(shots),
+                num_dets=self.detectors,
+                num_obs=self.observables,
+                dem_path=model,
+                dets_b8_in_path=events,
+                obs_predictions_b8_out_path=answers,
+                tmp_dir=folder / "tmp",
+            )
+            if not answers.exists():
+                raise NoDecision("wrote no predictions file")
+            output = np.fromfile(answers, np.uint8)
+        if len(output) % len(shots):
+            raise Malformed(f"wrote {len(output)} bytes for {len(shots)} shots")
+        return (*self.check_packed(output.reshape(len(shots), -1), len(shots)), ())
+
+
+class FunctionAdapter(Adapter):
+    """A function from one detector vector to one vector of observable flips."""
+
+    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
+        events = np.unpackbits(shots, axis=1, count=self.detectors, bitorder="little")
+        given = events.copy()
+        flips = np.empty((len(shots), self.observables))
+        for index, vector in enumerate(given):
+            flips[index] = self.answer(vector)
+        if not ((flips == 0) | (flips == 1)).all():
+            raise Malformed("returned values other than 0 and 1")
+        packed = np.packbits(flips.astype(bool), axis=1, bitorder="little")
+        return packed, (), _changed_rows(given, events)
+
+    def answer(self, vector: Any) -> Any:
+        flips = _numbers(self.compiled(vector))
+        if flips.shape != (self.observables,):
+            raise Malformed(f"returned shape {flips.shape}, not {(self.observables,)}")
+        return flips
+
+
+class CorrectionAdapter(FunctionAdapter):
+    """An object whose `correct(vector)` lists errors, numbered as in `dem.flattened()`."""
+
+    def __init__(self, compiled: Any, text: str, detectors: int, observables: int, scratch: str):
+        super().__init__(compiled, text, detectors, observables, scratch)
+        self.errors = [e for e in stim.DetectorErrorModel(text).flattened() if e.type == "error"]
+
+    def answer(self, vector: Any) -> Any:
+        unexplained = vector.copy()
+        chosen = _numbers(self.compiled.correct(vector))
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+            raise Malformed("returned a correction that is not a list of error indices")
+        if ((chosen < 0) | (chosen >= len(self.errors))).any():
+            raise Malformed(f"returned an index outside the model's {len(self.errors)} errors")
+        flips = np.zeros(self.observables, np.uint8)
+        for index in chosen.tolist():
+            for target in self.errors[index].targets_copy():
+                if not target.is_separator():
+                    (unexplained if target.is_relative_detector_id() else flips)[target.val] ^= 1
+        if unexplained.any():
+            left = " ".join(f"D{d}" for d in np.flatnonzero(unexplained)[:20])
+            raise InvalidCorrection(f"chose errors {chosen.tolist()[:20]}, which leave {left} lit")
+        return flips
+
+
+def _numbers(output: Any) -> Any:
+    if output is None:
+        raise NoDecision("returned None")
+    try:
+        array = np.asarray(list(output) if isinstance(output, (set, frozenset)) else output)
+    except ValueError:
+        raise Malformed("returned a ragged sequence") from None
+    if array.dtype.kind not in "biuf":
+        raise Malformed(f"returned a {type(output).__name__} of dtype {array.dtype}, not numbers")
+    return array
+
+
+def _changed_rows(given: Any, original: Any) -> Any:
+    if given.shape != original.shape:
+        return np.ones(len(original), bool)
+    return () if np.array_equal(given, original) else (given != original).any(axis=1)

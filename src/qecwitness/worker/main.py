@@ -1,0 +1,88 @@
+"""The worker's entry point, started by path: `python main.py SOCKET_FD MODULE:CLASS`.
+
+It makes one instance of the handler class, then calls its methods as requests arrive. A module
+that starts with a dot is a sibling of this file, so qecwitness need not be installed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import os
+import resource
+import socket
+import sys
+import traceback
+import types
+from typing import Any
+
+_PACKAGE = "_qecwitness_worker"
+
+
+def main() -> None:
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    sys.modules[_PACKAGE] = package = types.ModuleType(_PACKAGE)
+    package.__path__ = [here]
+    faulthandler.enable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    connection = socket.socket(fileno=int(sys.argv.pop(1)))
+    connection.set_inheritable(False)
+    module, _, name = sys.argv.pop(1).partition(":")
+    handler = getattr(importlib.import_module(module, _PACKAGE), name)()
+    serve(connection, handler, importlib.import_module(".wire", _PACKAGE))
+
+
+def serve(connection: socket.socket, handler: Any, wire: Any) -> None:
+    def send(message: Any) -> None:
+        for piece in wire.encode(message):
+            connection.sendall(piece)
+
+    while True:
+        try:
+            method, arguments = wire.decode(connection.recv_into)
+        except EOFError:
+            return
+        if method == "_fork":
+            descriptor = socket.recv_fds(connection, 1, 1)[1][0]
+            child = os.fork()
+            if not child:
+                connection.close()
+                connection = socket.socket(fileno=descriptor)
+                connection.set_inheritable(False)
+                continue
+            os.close(descriptor)
+            send({"result": child})
+            send({"result": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
+            continue
+        try:
+            call = {"_import": _import, "_ready": _ready}.get(method) or getattr(handler, method)
+            send({"result": call(**arguments)})
+        except SystemExit:
+            raise
+        except BaseException as error:  # a Rust panic is no Exception
+            send({"raised": _describe(error)})
+
+
+def _ready() -> None:
+    """Answering shows that the interpreter and the handler have started."""
+
+
+def _import(names: list[str]) -> None:
+    for name in names:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def _describe(error: BaseException) -> dict[str, Any]:
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return {
+        "types": [cls.__name__ for cls in type(error).__mro__],
+        "message": str(error)[:1000].encode(errors="replace").decode(),
+        "place": f"{os.path.basename(last.filename)}:{last.lineno}",
+    }
+
+
+if __name__ == "__main__":
+    main()
