@@ -1,0 +1,41 @@
+"""Find the smallest fault that a quantum error correction implementation gets wrong."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qecwitness.errors import InputError as InputError
+    from qecwitness.errors import QecWitnessError as QecWitnessError
+    from qecwitness.model import families as families
+    from qecwitness.model.codes import Code as Code
+    from qecwitness.model.pipeline import Pipeline as Pipeline
+    from qecwitness.suites.api import campaign as campaign
+    from qecwitness.suites.api import conformance as conformance
+    from qecwitness.suites.api import test as test
+    from qecwitness.witness.replay import replay as replay
+
+# Imported on first use, so that `qecwitness --help` and the worker start quickly.
+_HOMES = {
+    "Code": "model.codes",
+    "InputError": "errors",
+    "Pipeline": "model.pipeline",
+    "QecWitnessError": "errors",
+    "campaign": "suites.api",
+    "conformance": "suites.api",
+    "families": "model.families",
+    "replay": "witness.replay",
+    "test": "suites.api",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qecwitness' has no attribute {name!r}")
+    module = importlib.import_module(f"qecwitness.{_HOMES[name]}")
+    return module if name == "families" else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,7 +10,14 @@ import scipy.sparse as sp
 import stim
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import Atom, FaultModel, gather_rows, parity_matrix, row_indices
+from qecwitness.model.faults import (
+    Atom,
+    FaultModel,
+    gather_rows,
+    parity_matrix,
+    row_hashes,
+    row_indices,
+)
 
 # In Stim's own printout, every line that is not an error starts with one of these characters.
 _OTHER_LINE = re.compile(r"\n *([drsl}].*)")
@@ -30,6 +37,11 @@ class Decomposition:
 
     parts: FaultModel
     of_atom: sp.csr_array
+
+    @classmethod
+    def of_whole(cls, model: FaultModel) -> "Decomposition":
+        """Each atom as its own only part."""
+        return cls(model, sp.eye_array(model.num_atoms, dtype=np.uint8, format="csr"))
 
     @property
     def matchable(self) -> bool:
@@ -102,9 +114,7 @@ class ParsedDem:
         self, symptoms: sp.csr_array, probabilities: NDArray[np.float64]
     ) -> tuple[FaultModel, _Ints, _Ints]:
         """Merges equal rows. Also gives each atom's first row, and each row's atom or -1."""
-        # Rows are told apart by a 64-bit hash: at the size limit, one model in 10^5 collides.
-        keys = np.random.default_rng(0).integers(0, 1 << 64, symptoms.shape[1], np.uint64)
-        hashes = symptoms @ keys
+        hashes = row_hashes(symptoms)
         order = np.argsort(hashes)
         ordered = hashes[order]
         is_new = np.ones(len(order), bool)

@@ -102,6 +102,16 @@ def parity_matrix(
     return matrix
 
 
+def row_hashes(matrix: sp.csr_array) -> NDArray[np.uint64]:
+    """64 bits for each row of a 0/1 matrix; 0 for an empty row. Disjoint rows' hashes add up.
+
+    Among twenty million distinct rows, the chance that any two collide is about 1 in 100,000.
+    """
+    keys = np.random.default_rng(0).integers(0, 1 << 64, matrix.shape[1], np.uint64)
+    hashes: NDArray[np.uint64] = matrix @ keys
+    return hashes
+
+
 class Parities:
     """Maps faults to the packed XOR of their atoms' rows of a sparse 0/1 matrix."""
 

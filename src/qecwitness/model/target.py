@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import stim
 
@@ -12,7 +12,6 @@ from qecwitness.model import limits
 from qecwitness.model.dem import Decomposition, ParsedDem
 
 TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorErrorModel | Target"
-Suffix = Literal[".stim", ".dem"]
 
 _PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
 SUFFIXES = tuple(_PARSERS)
@@ -86,22 +85,26 @@ def read_text_file(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_stim_file(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
+def read_stim_text(path: Path) -> str:
     text = read_text_file(path)
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(
             f"Cannot tell what {path} holds. Name a circuit *.stim, a detector error model *.dem, "
             "and a pipeline file.py:name."
         )
-    return parse_stim(text, ".stim" if path.suffix.lower() == ".stim" else ".dem", str(path))
+    return text
 
 
-def parse_stim(text: str, suffix: Suffix, name: str) -> stim.Circuit | stim.DetectorErrorModel:
+def read_stim_file(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
+    return parse_stim(read_stim_text(path), path.suffix, str(path))
+
+
+def parse_stim(text: str, suffix: str, name: str) -> stim.Circuit | stim.DetectorErrorModel:
     """Parses Stim text, and names the line of a syntax error, which Stim itself does not."""
     limits.check_blocks(text, name)
     if "\0" in text:  # Stim would stop reading there without a word
         raise InputError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    parse = _PARSERS[suffix]
+    parse = _PARSERS[suffix.lower()]
     try:
         return parse(text + "\n")
     except (ValueError, IndexError) as error:

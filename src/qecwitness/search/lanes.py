@@ -24,6 +24,10 @@ def core_count() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
+def default_width() -> int:
+    return min(core_count(), _MOST_DEFAULT_LANES)
+
+
 class Lanes(ABC):
     """Copies of one job's examiner. `width` is how many run at once."""
 
@@ -51,7 +55,7 @@ class LocalLanes(Lanes):
     """Examiners on this machine, each opened when it is first needed."""
 
     def __init__(self, job: Job, width: int | None = None) -> None:
-        self.width = width or min(core_count(), _MOST_DEFAULT_LANES)
+        self.width = width or default_width()
         self._examiners = ExaminerPool(job)
         self._threads = ThreadPoolExecutor(self.width, "qecwitness")
 
@@ -72,6 +76,10 @@ class ExaminerPool:
         self._opened: list[Examiner] = []
         self._closed = False
         self._lock = threading.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return self._idle.qsize() < len(self._opened)
 
     def run(self, task: Callable[[Examiner], T]) -> T:
         try:

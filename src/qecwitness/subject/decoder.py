@@ -125,7 +125,7 @@ class Answers(NamedTuple):
 class DecoderProcess:
     """A decoder in its own process. Calls raise `Misbehaviour` when it goes wrong."""
 
-    def __init__(self, spec: DecoderSpec, *, memory_gb: float | None = None) -> None:
+    def __init__(self, spec: DecoderSpec, memory_gb: float | None = None) -> None:
         self.spec, self._memory_gb = spec, memory_gb
         self._worker = self._spawn()
         self._used = self._closed = False

@@ -24,8 +24,9 @@ _WORKER = str(Path(wire.__file__).with_name("main.py"))
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120.0
 _LOG_BYTES = 1 << 20
-# Its input closes when this process ends, however it ends. It then kills the worker's group.
-_WATCHDOG = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
+# Its input closes when this process ends, however it ends. It then removes the scratch folder,
+# which it is given as $0, and kills the worker's group.
+_WATCHDOG = ["/bin/sh", "-c", 'read line; rm -rf -- "$0"; kill -s KILL 0']
 _DEFAULT_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 
 
@@ -73,7 +74,7 @@ class WorkerProcess:
         self.scratch = self._folder.name
         self._log = Path(self.scratch, "stderr")
         self._watchdog = subprocess.Popen(
-            _WATCHDOG,
+            [*_WATCHDOG, self.scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

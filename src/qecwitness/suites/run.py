@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InputError, UnsupportedModelError
 from qecwitness.model.traces import Failure
 from qecwitness.witness.format import Witness, save_witness
 
@@ -37,7 +37,7 @@ class Options:
     seed: int = 0
     strict: bool = False
     first: bool = False
-    deadline: float = 5.0
+    deadline: float = 4.0
     memory_gb: float | None = None
     out: str | os.PathLike[str] | None = None
 
@@ -82,6 +82,8 @@ class Run(Struct, kw_only=True):
         coverage: for each layer, `[obligations covered, obligations reachable]`.
         counts: other tallies, such as wrong answers that are no finding, and undecided ones.
         notes: sentences on what the run could not do or decide.
+        unsupported: in a suite of many runs, why the decoder declined this target.
+        error: in a suite of many runs, what was wrong with this one's input.
     """
 
     target: str
@@ -99,6 +101,39 @@ class Run(Struct, kw_only=True):
     coverage: dict[str, tuple[int, int]] = {}
     counts: dict[str, int] = {}
     notes: list[str] = []
+    unsupported: str | None = None
+    error: str | None = None
+
+    @classmethod
+    def untested(cls, target: str, subject: str, why: InputError) -> "Run":
+        refused = isinstance(why, UnsupportedModelError)
+        return cls(
+            target=target,
+            subject=subject,
+            replays=0,
+            exhaustive_weight=-1,
+            findings=[],
+            promise=0,
+            seed=0,
+            seconds=0,
+            unsupported=str(why) if refused else None,
+            error=None if refused else str(why),
+        )
+
+
+class Results(Struct, kw_only=True):
+    """What `test --json` prints, and a campaign stores."""
+
+    format: int = 1
+    runs: list[Run]
+
+    @property
+    def exit_status(self) -> int:
+        """1 for a finding; otherwise 2 if an input was wrong or nothing was tested; else 0."""
+        if any(run.findings for run in self.runs):
+            return 1
+        untested = all(run.unsupported for run in self.runs)
+        return 2 if untested or any(run.error for run in self.runs) else 0
 
 
 def to_finding(witness: Witness, others: int, out: str | os.PathLike[str] | None) -> Finding:

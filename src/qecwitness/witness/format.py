@@ -56,6 +56,17 @@ def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> Non
             draft.unlink()
 
 
+def check_writable(folder: Path) -> None:
+    """Refuses before a search, not after it. The folder is made only when it is needed."""
+    existing = next(
+        path for path in [folder.absolute(), *folder.absolute().parents] if path.exists()
+    )
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"Cannot write in {folder}: {existing} is no writable folder. Choose another."
+        )
+
+
 def save_witness(witness: Witness, folder: Path) -> Path:
     """Writes `<target>-<kind>-<n>.json`. An earlier, different witness is never overwritten."""
     content = msgspec.json.format(msgspec.json.encode(witness), indent=1) + b"\n"

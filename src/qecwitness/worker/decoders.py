@@ -36,6 +36,8 @@ class DecoderHandler:
         known = importlib.import_module("sinter").BUILT_IN_DECODERS
         if name not in known:
             raise LookupError(f"sinter has no such decoder; it has {', '.join(known)}")
+        if name.startswith("pymatching"):
+            importlib.import_module("pymatching")  # now, so that restarts need not
         self._adopt(known[name])
 
     def load_policy(self, name: str) -> None:

@@ -1,0 +1,117 @@
+"""`qecwitness test`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from qecwitness.cli.options import Json, Python, Seed
+from qecwitness.errors import InputError
+
+
+def command(
+    targets: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[TARGET]...",
+            help="A .stim circuit, a .dem, a folder of them, or a pipeline as file.py:name. "
+            "With none, the decoder runs the built-in conformance suite.",
+        ),
+    ] = None,
+    decoders: Annotated[
+        list[str] | None,
+        Option(
+            "--decoder",
+            metavar="D",
+            help="A sinter name, file.py:name, module:name or a trained policy. May be repeated. "
+            "[default: pymatching]",
+        ),
+    ] = None,
+    python: Python = None,
+    reference: Annotated[
+        str | None, Option(metavar="D", help="Also report clear disagreements with this decoder.")
+    ] = None,
+    reference_python: Annotated[
+        str | None, Option(metavar="EXE", help="Run the reference under this Python.")
+    ] = None,
+    max_weight: Annotated[
+        int | None,
+        Option(metavar="W", help="The weight up to which faults must be corrected."),
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Also report errors that the best matching shares.")
+    ] = False,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="The time for each run. [default: 10]")
+    ] = None,
+    replays: Annotated[
+        int | None, Option(metavar="N", help="Search N inputs, with no time limit by default.")
+    ] = None,
+    first: Annotated[bool, Option("--first", help="Stop at the first finding.")] = False,
+    deadline: Annotated[
+        float, Option(metavar="S", help="The time after which one input counts as a hang.")
+    ] = 4.0,
+    memory_gb: Annotated[
+        float | None,
+        Option(metavar="GB", help="The subject's memory limit. [default: a quarter of RAM]"),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="How many run at once. [default: one per core]")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    seed: Seed = 0,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for witnesses.")] = Path("out"),
+    html: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    json: Json = False,
+) -> None:
+    """Find the smallest fault that a decoder or pipeline gets wrong.
+
+    Exits 0 if nothing was found, 1 on a finding, and 2 if the input is wrong.
+    """
+    from qecwitness.report.terminal import print_json, print_runs, progress_bar
+    from qecwitness.suites.api import decoder_specs, reference_spec
+    from qecwitness.suites.campaign import run_campaign
+    from qecwitness.suites.conformance import run_conformance
+    from qecwitness.suites.run import Options, Results
+    from qecwitness.witness.format import check_writable
+
+    if not targets and not decoders:
+        raise InputError("Nothing to test. Give a TARGET, or --decoder for the conformance suite.")
+    options = Options(
+        seconds=seconds,
+        replays=replays,
+        max_weight=max_weight,
+        workers=workers,
+        seed=seed,
+        strict=strict,
+        first=first,
+        deadline=deadline,
+        memory_gb=memory_gb,
+        out=out,
+    )
+    check_writable(out)
+    if html:
+        check_writable(html.parent)
+    specs, second = (
+        decoder_specs(decoders or [], python),
+        reference_spec(reference, reference_python),
+    )
+    with progress_bar("searching") as bar:
+        if targets:
+            results = run_campaign(
+                targets, specs, options, reference=second, cluster=cluster, observer=bar
+            )
+        else:
+            suites = [run_conformance(s, options, reference=second, observer=bar) for s in specs]
+            results = Results(runs=[run for suite in suites for run in suite.runs])
+    if json:
+        print_json(results)
+    else:
+        print_runs(results.runs)
+    if html:
+        from qecwitness.report.html import write_html
+
+        write_html(results, html)
+    raise Exit(results.exit_status)

@@ -1,0 +1,95 @@
+"""The wording that the terminal and the HTML report share."""
+
+import itertools
+from typing import Any
+
+from qecwitness.model.faults import Atom
+from qecwitness.model.locations import symptom_text
+from qecwitness.model.traces import Failure
+from qecwitness.suites.run import Run
+
+_MOST_ATOMS_SHOWN = 40
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def title(run: Run) -> str:
+    return run.target if run.subject in ("", run.target) else f"{run.target} with {run.subject}"
+
+
+def headline(run: Run) -> str:
+    if run.unsupported or run.error:
+        return "unsupported" if run.unsupported else "not tested"
+    found = count(len(run.findings), "finding") if run.findings else "nothing found"
+    return f"{found} in {count(run.replays, 'replay')}, {run.seconds:.1f} s, seed {run.seed}"
+
+
+def atom_text(atom: dict[str, Any]) -> str:
+    if "detectors" in atom:
+        return symptom_text(Atom(atom["detectors"], atom.get("observables", ())))
+    rest = {key: value for key, value in atom.items() if key not in ("pauli", "qubit")}
+    error = [f"{atom['pauli']}{atom.get('qubit', '')}"] if "pauli" in atom else []
+    return ", ".join([*error, *(f"{key} {value}" for key, value in rest.items())])
+
+
+def fault_lines(failure: Failure) -> list[str]:
+    """Each atom, with its place in the circuit."""
+    pairs = itertools.zip_longest(map(atom_text, failure.fault), failure.where, fillvalue="")
+    lines = [f"{atom}: {place}" if place else atom for atom, place in pairs]
+    if len(lines) > _MOST_ATOMS_SHOWN:
+        lines[_MOST_ATOMS_SHOWN:] = [f"and {len(lines) - _MOST_ATOMS_SHOWN:,} more"]
+    return lines or ["none"]
+
+
+def distance_text(run: Run) -> str:
+    if run.distance is None:
+        return "no logical error exists" if run.distance_exact else "unknown"
+    return str(run.distance) if run.distance_exact else f"at most {run.distance}"
+
+
+def summary_rows(run: Run) -> list[tuple[str, str]]:
+    if reason := run.unsupported or run.error:
+        return [("reason", reason)]
+    exhaustive = f"every fault up to weight {run.exhaustive_weight}"
+    if run.exhaustive_weight < 1:
+        exhaustive = "only the empty fault" if run.exhaustive_weight == 0 else "nothing"
+    if run.exhaustive_weight < run.promise:
+        exhaustive += "; the rest of the promise was only sampled"
+    lowest = run.lowest_failing_weight
+    return [
+        ("distance", distance_text(run)),
+        ("promise", f"faults up to weight {run.promise}"),
+        ("exhaustive", exhaustive),
+        ("lowest failure", "none seen" if lowest is None else f"weight {lowest}"),
+        *(("coverage", f"{layer}: {a:,} of {b:,}") for layer, (a, b) in run.coverage.items()),
+        *(("counted", f"{label}: {number:,}") for label, number in run.counts.items()),
+        *(("note", note) for note in run.notes),
+    ]
+
+
+TABLE_HEADERS = [
+    "target",
+    "subject",
+    "distance",
+    "exhaustive to",
+    "lowest failure",
+    "replays",
+    "result",
+]
+
+
+def table_row(run: Run) -> list[str]:
+    if run.unsupported or run.error:
+        return [run.target, run.subject, "", "", "", "", headline(run)]
+    lowest = run.lowest_failing_weight
+    return [
+        run.target,
+        run.subject,
+        distance_text(run),
+        str(run.exhaustive_weight) if run.exhaustive_weight >= 0 else "",
+        "" if lowest is None else str(lowest),
+        f"{run.replays:,}",
+        ", ".join(finding.kind for finding in run.findings) or "nothing found",
+    ]

@@ -1,0 +1,254 @@
+"""Examines a decoder's answers to a unit of faults, and picks out the suspects."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.errors import InputError
+from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_weights
+from qecwitness.model.traces import Kind
+from qecwitness.reference.likeliest import Effort, Undecided, as_class
+from qecwitness.search.decoders.feeding import Fed, Feeder
+from qecwitness.search.decoders.isolation import Evidence, Isolator
+from qecwitness.search.units import Isolation, Outcome, Suspect, Unit
+from qecwitness.subject.bench import DISCARD, PROOF_STEPS, Bench, Script
+from qecwitness.subject.decoder import DecoderProcess
+from qecwitness.subject.session import LoadFailure, Setup
+
+_UNIT_STEPS = 6000
+# Once a unit has shown a problem, further proofs only refine a count, so they are charged more.
+_COUNTING_SURCHARGE = 20
+_MOST_CACHED_VERDICTS = 200_000
+
+_Shots = NDArray[np.intp]
+
+
+@dataclass
+class Observed:
+    """A unit's answers, for strategies and tallies. Sets hold fault keys.
+
+    Attributes:
+        excused: wrong answers inside the promise that were not avoidable.
+        ties: faults with two different answers, neither clearly likelier.
+        undecided: faults of either sort whose check ran out of effort.
+    """
+
+    predictions: Packed
+    answered: NDArray[np.bool_]
+    wrong: NDArray[np.bool_]
+    excused: set[int] = field(default_factory=set)
+    ties: set[int] = field(default_factory=set)
+    undecided: set[int] = field(default_factory=set)
+    proved: set[int] = field(default_factory=set)
+
+
+@dataclass
+class DecoderJob:
+    """`spare` holds processes that were started early, while the target was still loading."""
+
+    setup: Setup
+    spare: list[DecoderProcess] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.verdicts: dict[Hashable, tuple[bool | None, float]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Setup]]:
+        return DecoderJob, (self.setup,)
+
+    def open(self) -> "DecoderExaminer":
+        return DecoderExaminer(self, self.spare.pop() if self.spare else None)
+
+    def keys(self, faults: Faults) -> NDArray[np.uint64]:
+        """A hash of each fault, whatever the order of its atoms."""
+        keys: NDArray[np.uint64] = self._atom_keys[faults].sum(axis=1, dtype=np.uint64)
+        return keys
+
+    @cached_property
+    def _atom_keys(self) -> NDArray[np.uint64]:
+        atoms = self.setup.target.model.num_atoms
+        return np.append(np.random.default_rng(0).integers(1 << 63, size=atoms), 0).astype(
+            np.uint64
+        )
+
+
+class DecoderExaminer:
+    def __init__(self, job: DecoderJob, process: DecoderProcess | None = None) -> None:
+        self._job, self._setup = job, job.setup
+        self._bench = bench = Bench(job.setup, process)
+        self._feeder = Feeder(job.setup, bench.session)
+        self._reference = bench.reference and Feeder(job.setup, bench.reference)
+
+    def examine(self, unit: Unit, seconds: float) -> Outcome:
+        session = self._bench.session
+        replays, loading, started = session.replays, session.loading_seconds, time.monotonic()
+        cold = not session.loading_seconds
+        try:
+            fed = self._feeder.feed(unit, seconds / 2 if self._reference else seconds)
+        except LoadFailure as error:
+            evidence = Evidence(error.kind, error.cause, [Script()])
+            suspect = Suspect((error.kind, error.cause), 0, {0}, evidence)
+            return Outcome(session.replays - replays, False, [suspect], halt=True)
+        loading = (session.loading_seconds - loading) * cold
+        review = _Review(self._job, unit, fed, started + loading + seconds)
+        outcome = Outcome(session.replays - replays, fed.complete, loading_seconds=loading)
+        review.find_misbehaviour()
+        review.find_miscorrections()
+        if unit.rebatch:
+            review.find_instability()
+        if self._reference:
+            theirs = self._ask_reference(self._reference, unit, seconds / 2)
+            outcome.counts["inputs that the reference decoder failed on"] = len(theirs.failures)
+            outcome.complete &= theirs.complete
+            review.find_disagreements(theirs)
+        outcome.counts["heavy faults too slow to wait for"] = fed.too_slow
+        outcome.suspects, outcome.observed = review.suspects, review.observed
+        return outcome
+
+    def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
+        return Isolator(self._bench, self._feeder.pace, seconds).isolate(suspect.evidence)
+
+    def finish(self) -> Isolation:
+        return Isolator(self._bench, self._feeder.pace, self._setup.deadline).check_teardown()
+
+    def close(self) -> None:
+        self._bench.close()
+
+    def _ask_reference(self, reference: Feeder, unit: Unit, seconds: float) -> Fed:
+        try:
+            return reference.feed(unit, seconds)
+        except LoadFailure as error:
+            raise InputError(
+                f"The reference decoder {error.message}. Give one that works on this model."
+            ) from None
+
+
+class _Review:
+    """The checks on one unit's answers."""
+
+    def __init__(self, job: DecoderJob, unit: Unit, fed: Fed, until: float) -> None:
+        self._job, self._faults, self._fed, self._until = job, unit.faults, fed, until
+        self._model, self._verdict = job.setup.target.model, job.setup.verdict
+        self._truth = self._model.flips(unit.faults)
+        self._decided = fed.answered & ~fed.discarded
+        wrong = self._decided & (fed.predictions != self._truth).any(axis=1)
+        self.observed = Observed(fed.predictions, fed.answered, wrong)
+        self.suspects: list[Suspect] = []
+
+    def find_misbehaviour(self) -> None:
+        fed = self._fed
+        problems: dict[tuple[Kind, str], dict[int, Callable[[int], Script]]] = {}
+        for shot, error, call in fed.failures:
+            problems.setdefault((error.kind, error.cause), {})[shot] = call.script
+        for (kind, cause), scripts in problems.items():
+            shots = self._lightest_first(np.array(list(scripts)))
+            self._suspect(kind, cause, shots, [scripts[int(shots[0])](int(shots[0]))])
+        if fed.mutated.any():
+            self._suspect("mutates-input", "", self._lightest_first(np.flatnonzero(fed.mutated)))
+
+    def find_miscorrections(self) -> None:
+        cases: list[tuple[Kind, str, NDArray[np.bool_]]] = [
+            ("miscorrection", "", self.observed.wrong),
+            ("unhandled", DISCARD, self._fed.discarded),
+        ]
+        for kind, cause, mask in cases:
+            shots = np.flatnonzero(mask)
+            shots = shots[fault_weights(self._faults[shots]) <= self._job.setup.promise]
+            if not len(shots):
+                continue
+            syndromes = self._model.syndromes(self._faults[shots])
+            shared = self._verdict.matching_also_errs(syndromes, self._truth[shots])
+            self.observed.excused.update(self._keys(shots[shared]))
+
+            def question(shot: int, discarded: bool = bool(cause)) -> tuple[int | None, ...]:
+                return (None if discarded else as_class(self._fed.predictions[shot]),)
+
+            proved = self._prove(shots[~shared], question, self.observed.excused)
+            self._suspect(kind, cause, proved)
+
+    def find_instability(self) -> None:
+        shots = np.flatnonzero(self._decided)
+        keys = self._job.keys(self._faults[shots])
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        earlier = np.zeros(len(self._faults), np.intp)
+        earlier[shots] = shots[first[group]]
+        proved = self._told_apart(self._fed.predictions[earlier], self._decided)
+        if len(proved):
+            both = [self._fed.script(int(shot)) for shot in (proved[0], earlier[proved[0]])]
+            self._suspect("unstable", "", proved, [replace(s, against_alone=True) for s in both])
+
+    def find_disagreements(self, theirs: Fed) -> None:
+        comparable = self._decided & theirs.answered & ~theirs.discarded
+        self._suspect("mismatch", "", self._told_apart(theirs.predictions, comparable))
+
+    def _told_apart(self, others: Packed, comparable: NDArray[np.bool_]) -> _Shots:
+        ours = self._fed.predictions
+        return self._prove(
+            np.flatnonzero(comparable & (ours != others).any(axis=1)),
+            lambda shot: (as_class(ours[shot]), as_class(others[shot])),
+            self.observed.ties,
+        )
+
+    def _prove(
+        self, shots: _Shots, question: Callable[[int], tuple[int | None, ...]], cleared: set[int]
+    ) -> _Shots:
+        """The shots that the verdict upholds, lightest first, as far as the unit's effort goes."""
+        shots = self._lightest_first(shots)
+        proved: list[int] = []
+        steps_left = float(_UNIT_STEPS)
+        for shot, key in zip(shots.tolist(), self._keys(shots), strict=True):
+            if steps_left <= 0 or (time.monotonic() > self._until and steps_left < _UNIT_STEPS):
+                break
+            fault = as_fault(self._faults[shot])
+            upheld, steps = self._judge(key, fault, question(shot))
+            steps_left -= steps * (_COUNTING_SURCHARGE if proved and len(fault) > 1 else 1)
+            if upheld:
+                proved.append(shot)
+                self.observed.proved.add(key)
+            elif upheld is not None:
+                cleared.add(key)
+        self.observed.undecided.update(self._keys(shots))
+        return np.array(proved, np.intp)
+
+    def _judge(
+        self, key: int, fault: Fault, answers: tuple[int | None, ...]
+    ) -> tuple[bool | None, float]:
+        """A cached verdict costs what it first did, so results do not depend on the cache."""
+        verdicts = self._job.verdicts
+        if known := verdicts.get((key, answers)):
+            return known
+        rule: Callable[..., object] = (
+            self._verdict.avoidable if len(answers) == 1 else self._verdict.tell_apart
+        )
+        effort = Effort(PROOF_STEPS)
+        try:
+            upheld = rule(fault, *answers, effort) is not None
+        except Undecided:
+            upheld = None
+        result = upheld, 3 + PROOF_STEPS - max(effort.left, 0)
+        if len(verdicts) < _MOST_CACHED_VERDICTS:
+            verdicts[key, answers] = result
+        return result
+
+    def _lightest_first(self, shots: _Shots) -> _Shots:
+        """Without repeats."""
+        shots = shots[np.unique(self._job.keys(self._faults[shots]), return_index=True)[1]]
+        faults = self._faults[shots]
+        return shots[np.lexsort((self._model.fault_costs(faults), fault_weights(faults)))]
+
+    def _keys(self, shots: _Shots) -> list[int]:
+        keys: list[int] = self._job.keys(self._faults[shots]).tolist()
+        return keys
+
+    def _suspect(
+        self, kind: Kind, cause: str, shots: _Shots, scripts: list[Script] | None = None
+    ) -> None:
+        if len(shots):
+            scripts = scripts or [self._fed.script(int(shots[0]))]
+            weight, inputs = len(scripts[0].fault), set[Hashable](self._keys(shots))
+            self.suspects.append(
+                Suspect((kind, cause), weight, inputs, Evidence(kind, cause, scripts))
+            )

@@ -1,0 +1,185 @@
+"""Feeds faults to a decoder in calls of about a tenth of a second, and narrows down failed calls."""
+
+import itertools
+import math
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.model.faults import Faults, Packed, as_fault, stack_faults
+from qecwitness.search.units import Unit
+from qecwitness.subject.bench import Script
+from qecwitness.subject.decoder import Misbehaviour
+from qecwitness.subject.session import LoadFailure, Session, Setup
+
+_CALL_SECONDS = 0.1
+_SPLIT = 32
+_MOST_DEATHS = {"crash": 24, "hang": 5}
+# Around the widths of bytes, words and vector registers, where batching code tends to slip.
+_ODD_BATCHES = [1, 2, 3, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1025]
+
+
+class Pace:
+    """How long the decoder's calls take, which sets their size and when one counts as stalled.
+
+    A stall is only a suspicion: a hang is confirmed against the full deadline.
+    """
+
+    def __init__(self, deadline: float) -> None:
+        self.patience = deadline / 3
+        self.fastest_call = math.inf
+        self._deadline = deadline
+        self._per_shot: dict[str, float] = {}
+        self._largest: dict[str, int] = {}
+
+    def size(self, strategy: str, seconds_left: float) -> int:
+        if strategy not in self._per_shot:
+            return 2
+        seconds = min(max(_CALL_SECONDS, self.fastest_call), seconds_left)
+        return max(1, int(min(seconds / self._per_shot[strategy], 8 * self._largest[strategy])))
+
+    def stall_seconds(self, strategy: str, shots: int) -> float:
+        per_shot = self._per_shot.get(strategy, max(self._per_shot.values(), default=0))
+        overhead = self.fastest_call if self.fastest_call < math.inf else 0
+        return self.patience + 10 * (overhead + shots * per_shot)
+
+    def answered(self, strategy: str, shots: int, seconds: float) -> None:
+        self.fastest_call = min(self.fastest_call, seconds)
+        marginal = max(seconds - self.fastest_call, seconds / 20) / max(shots - 1, 1)
+        self._per_shot[strategy] = max(marginal, self._per_shot.get(strategy, 0) / 8, 1e-9)
+        self._largest[strategy] = max(shots, self._largest.get(strategy, 1))
+
+    def stalled(self) -> None:
+        """After one long wait, further ones would only use up the budget."""
+        if self.patience == self._deadline / 3:
+            self.patience = self._deadline / 12
+
+    def is_slow(self, seconds: float) -> bool:
+        """Whether a shot took well over what the quickest did."""
+        return seconds > max(0.005, 5 * self.fastest_call)
+
+
+@dataclass
+class Fed:
+    """What a decoder did with a unit. Masks have one entry per fault."""
+
+    predictions: Packed
+    answered: NDArray[np.bool_]
+    discarded: NDArray[np.bool_]
+    mutated: NDArray[np.bool_]
+    failures: list[tuple[int, Misbehaviour, "Call"]] = field(default_factory=list)
+    calls: list["Call"] = field(default_factory=list)
+    complete: bool = True
+    too_slow: int = 0
+
+    def script(self, shot: int) -> Script:
+        """All that the process had been given when it answered this shot."""
+        return next(c for c in self.calls if c.start <= shot < c.stop).script(shot)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Faults `start` to `stop` of a unit, which were call number `count` of `history`."""
+
+    start: int
+    stop: int
+    history: list[Faults]
+    count: int
+
+    def script(self, shot: int) -> Script:
+        return Script(tuple(self.history[: self.count]), shot - self.start)
+
+
+class _GiveUp(Exception):
+    pass
+
+
+class Feeder:
+    def __init__(self, setup: Setup, session: Session) -> None:
+        self._setup, self._session = setup, session
+        self.pace = Pace(setup.deadline)
+
+    def feed(self, unit: Unit, seconds: float) -> Fed:
+        """Raises `LoadFailure` if the decoder cannot be started."""
+        if not self._session.live:
+            self._session.start()
+        count = len(unit.faults)
+        predictions = np.zeros(
+            (count, (self._setup.target.model.num_observables + 7) // 8), np.uint8
+        )
+        self._unit, self._fed = unit, Fed(predictions, *np.zeros((3, count), bool))
+        self._until, self._deaths = time.monotonic() + seconds, dict.fromkeys(_MOST_DEATHS, 0)
+        rng = np.random.default_rng(unit.seed)
+        start = 0
+        try:
+            while start < count:
+                size = self.pace.size(unit.strategy, self._until - time.monotonic())
+                if unit.rebatch and start >= count // 2:
+                    size = min(size, _ODD_BATCHES[rng.integers(len(_ODD_BATCHES))])
+                stop = min(count, start + size)
+                self._decode(start, stop)
+                start = stop
+        except _GiveUp:
+            self._fed.complete = False
+        return self._fed
+
+    def _decode(self, start: int, stop: int) -> bool:
+        """Whether these faults, or some of them, failed."""
+        session, fed, strategy = self._session, self._fed, self._unit.strategy
+        spent = any(self._deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
+        if spent or (time.monotonic() > self._until and self._unit.index + start):
+            raise _GiveUp
+        try:
+            deadline = self.pace.stall_seconds(strategy, stop - start)
+            answers = session.decode(self._unit.faults[start:stop], deadline)
+        except LoadFailure:
+            raise
+        except Misbehaviour as error:
+            self._narrow(error, Call(start, stop, session.history, len(session.history)))
+            return True
+        self.pace.answered(strategy, stop - start, session.seconds)
+        fed.calls.append(Call(start, stop, session.history, len(session.history)))
+        fed.predictions[start:stop], fed.answered[start:stop] = answers.predictions, True
+        fed.discarded[start + answers.discarded] = fed.mutated[start + answers.mutated] = True
+        return False
+
+    def _narrow(self, error: Misbehaviour, call: Call) -> None:
+        fed, shots = self._fed, call.stop - call.start
+        if error.kind in self._deaths:
+            self._deaths[error.kind] += 1
+        if error.kind == "hang":
+            self.pace.stalled()
+        if shots == 1:
+            if error.kind == "hang" and self._slows_gradually(call.start):
+                fed.too_slow += 1
+                raise _GiveUp
+            fed.failures.append((call.start, error, call))
+            return
+        # The whole call stands as the failure, unless a part of it fails too.
+        failures_before, started = len(fed.failures), time.monotonic()
+        loading_before = self._session.loading_seconds
+        try:
+            cuts = np.unique(np.linspace(call.start, call.stop, _SPLIT + 1).astype(int)).tolist()
+            for start, stop in itertools.pairwise(cuts):
+                self._decode(start, stop)
+        finally:
+            busy = time.monotonic() - started - (self._session.loading_seconds - loading_before)
+            merely_slow = error.kind == "hang" and (fed.too_slow or busy > self.pace.patience / 2)
+            if len(fed.failures) == failures_before and not merely_slow:
+                fed.failures.append((call.stop - 1, error, call))
+
+    def _slows_gradually(self, shot: int) -> bool:
+        """Past the promise, a decoder may take exponential time. A hang comes all at once."""
+        fault = as_fault(self._unit.faults[shot])
+        if len(fault) <= self._setup.promise:
+            return False
+        for weight in np.unique(np.geomspace(1, len(fault), 24).astype(int))[:-1]:
+            try:
+                self._session.decode(stack_faults([fault[:weight]]), self.pace.patience)
+            except Misbehaviour:
+                return False
+            if self.pace.is_slow(self._session.seconds):
+                return True
+        return False

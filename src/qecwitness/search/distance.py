@@ -1,0 +1,140 @@
+"""The distance of a fault model: the fewest atoms that flip an observable and no detector."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.model.faults import Fault, FaultModel, as_fault, fault_weights
+from qecwitness.reference.likeliest import Effort, Undecided
+from qecwitness.search.cycles import EdgeGraph
+from qecwitness.search.enumeration import Enumeration
+from qecwitness.search.information_sets import random_logicals
+from qecwitness.search.sector import Sector, find_sector, project
+
+QUICK_STEPS = 6_000
+"""About a third of a second: what a search spends on the distance before it starts."""
+
+_FAULTS_PER_STEP = 1500
+_GRAPH_ENTRIES_PER_STEP = 5000
+
+
+@dataclass
+class Distance:
+    """What is known: `lower_bound` is proved, and `logical` is the lightest one found.
+
+    An infinite `lower_bound` means that no fault at all flips an observable unseen.
+    """
+
+    logical: Fault | None = None
+    lower_bound: float = 1
+
+    @property
+    def upper_bound(self) -> float:
+        return math.inf if self.logical is None else len(self.logical)
+
+    @property
+    def exact(self) -> bool:
+        return self.lower_bound >= self.upper_bound
+
+    def offer(self, logical: Fault) -> None:
+        if len(logical) < self.upper_bound:
+            self.logical = logical
+
+
+class _Budget(Effort):
+    def __init__(self, steps: float, seconds: float) -> None:
+        super().__init__(steps)
+        self.used = 0.0
+        self._until = time.monotonic() + seconds
+
+    def spend(self, steps: float) -> None:
+        self.used += steps
+        super().spend(steps if time.monotonic() < self._until else math.inf)
+
+
+def find_distance(
+    model: FaultModel,
+    *,
+    sector: Sector | None = None,
+    steps: float = QUICK_STEPS,
+    seconds: float = math.inf,
+    seed: int = 0,
+) -> Distance:
+    """Exact where the model or its sector is graphlike, or the budget is enough to enumerate."""
+    distance = Distance()
+    budget, rng = _Budget(min(steps, 1e300), seconds), np.random.default_rng(seed)
+    try:
+        sector = sector or find_sector(model)
+        _bound(sector, distance, budget, rng)
+        if not distance.exact:
+            _bound(project(model, np.ones(model.num_detectors, bool)), distance, budget, rng)
+    except Undecided:
+        pass
+    return distance
+
+
+def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.Generator) -> None:
+    """Raises the lower bound to the sector's own distance, and offers its pure logicals."""
+    model, pure = sector.model, np.flatnonzero(sector.pure >= 0)
+    relaxed = Distance(lower_bound=distance.lower_bound)
+
+    def offer(logical: Fault | None) -> None:
+        if logical:
+            relaxed.offer(logical)
+            if (sector.pure[list(logical)] >= 0).all():
+                distance.offer(tuple(sorted(sector.pure[list(logical)].tolist())))
+
+    if len(unseen := np.flatnonzero(model.degrees == 0)):
+        offer((int(unseen[sector.pure[unseen].argmax()]),))
+        return
+    edges = pure[model.degrees[pure] <= 2]
+    for logical in _shorter_loops(model, edges, budget):
+        offer(logical)
+    if sector.graphlike:
+        if len(edges) < model.num_atoms:
+            for logical in _shorter_loops(model, np.arange(model.num_atoms), budget):
+                offer(logical)
+        distance.lower_bound = max(distance.lower_bound, relaxed.upper_bound)
+        return
+
+    # The two halves take turns, so that neither starves the other whatever the budget.
+    enumeration = Enumeration(model, lambda faults: budget.spend(faults / _FAULTS_PER_STEP))
+    turn = QUICK_STEPS / 20
+    while not relaxed.exact:
+        stop = budget.used + turn
+        while budget.used < stop and len(pure):
+            logicals = random_logicals(model, pure, rng, slack=0)
+            if len(logicals):
+                offer(as_fault(logicals[fault_weights(logicals).argmin()]))
+            budget.spend(20 + min(len(pure), 12_000) / 15)
+        if not relaxed.exact:
+            before = budget.used
+            found = enumeration.find(int(relaxed.lower_bound))
+            offer(found)
+            relaxed.lower_bound += found is None
+            if relaxed.lower_bound > min(model.num_atoms, model.num_detectors + 1):
+                relaxed.lower_bound = math.inf
+            distance.lower_bound = relaxed.lower_bound
+            turn = max(turn, 10 * (budget.used - before))
+
+
+def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: _Budget) -> Iterator[Fault]:
+    """Ever shorter logicals made of `edges`. The last is a shortest."""
+    graph, best = EdgeGraph(model, edges), math.inf
+    size = len(edges) + model.num_detectors
+    chunk = max(1, 500_000 // (model.num_detectors + 1))
+    for observable in graph.observables:
+        cover = graph.cover(observable, np.ones(len(edges)))
+        roots = cover.roots()
+        for some in np.split(roots, [1, *range(2, len(roots), chunk)]):
+            lengths = cover.shortest_lengths(some, best) if len(some) else ()
+            if shortest := min(lengths, key=lambda pair: pair[1], default=None):
+                loops = cover.loops(shortest[0])
+                logical = as_fault(loops.through(loops.lengths.argmin()[None])[0])
+                best = len(logical)
+                yield logical
+            budget.spend(5 + len(some) * size / _GRAPH_ENTRIES_PER_STEP)

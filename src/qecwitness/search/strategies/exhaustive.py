@@ -1,0 +1,63 @@
+"""Every fault, weight by weight."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.model.faults import Faults, cancel_repeats
+from qecwitness.search.units import Strategy
+
+_AFFORDABLE = 30_000_000
+_NUMBERED = 1 << 31
+
+
+class Exhaustive(Strategy):
+    """Walks each weight in a scrambled order, so a walk cut short is still an even sample.
+
+    At a weight with too many faults to number, it draws them uniformly instead.
+    """
+
+    name = "exhaustive"
+    share = 4.0
+
+    def __init__(self, atoms: int, promise: int) -> None:
+        self._atoms, self._promise = atoms, promise
+        self._weight = self._done = self._offset = 0
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults:
+        weight, total = self._weight, math.comb(self._atoms, self._weight)
+        if total >= _NUMBERED:
+            self.share = 0.5
+            heaviest = max(weight, self._promise)
+            draws = rng.integers(self._atoms, size=(size, rng.integers(weight, heaviest + 1)))
+            return cancel_repeats(draws.astype(np.int32))
+        if not self._done:
+            self._offset = int(rng.integers(total))
+        stride = next(s for s in range(int(total * 0.618), total + 1) if math.gcd(s, total) == 1)
+        steps = np.arange(self._done, min(total, self._done + size))
+        self._done += len(steps)
+        if self._done == total:
+            self.completed_weight, self._weight, self._done = weight, weight + 1, 0
+            self.exhausted = weight == self._atoms
+            promised = self._weight <= self._promise
+            self.share = 1 + 3 * (promised and math.comb(self._atoms, self._weight) <= _AFFORDABLE)
+        return combinations((steps * stride + self._offset) % total, self._atoms, weight)
+
+
+def combinations(ranks: NDArray[np.int64], atoms: int, weight: int) -> Faults:
+    """The faults with these numbers, where {a > b > c} is number C(a,3) + C(b,2) + C(c,1)."""
+    faults = np.empty((len(ranks), weight), np.int32)
+    for slot in range(weight):
+        left = weight - slot
+        if left == 1:
+            chosen = ranks
+        elif left == 2:
+            chosen = ((1 + np.sqrt(1 + 8 * ranks)) / 2).astype(np.int64)
+            ranks = ranks - chosen * (chosen - 1) // 2
+        else:
+            table = np.array([math.comb(atom, left) for atom in range(atoms - slot)])
+            chosen = np.searchsorted(table, ranks, side="right") - 1
+            ranks = ranks - table[chosen]
+        faults[:, slot] = chosen
+    return faults

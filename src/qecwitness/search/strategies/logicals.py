@@ -1,0 +1,123 @@
+"""Parts of low-weight logical operators: the faults that a decoder is closest to getting wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from qecwitness.model.faults import FaultModel, Faults, fault_weights, join_faults
+from qecwitness.search.cycles import EdgeGraph
+from qecwitness.search.information_sets import random_logicals
+from qecwitness.search.sector import Sector
+from qecwitness.search.strategies.clusters import random_entries
+from qecwitness.search.units import Strategy
+
+_CHUNK = 4096
+_POOL = 20_000
+_SPLITS_TRIED = 4
+
+
+class LogicalParts(Strategy):
+    """Splits a logical into a part of the promised weight and the rest.
+
+    Both have one syndrome, so the decoder must choose between them. Of several splits it takes
+    the one whose lead over the rest is the least that the verdict still calls clear (`margin`).
+    """
+
+    name = "logicals"
+    share = 4.0
+
+    def __init__(self, model: FaultModel, sector: Sector, promise: int, margin: float) -> None:
+        self._model, self._sector, self._promise, self._margin = model, sector, promise, margin
+        self._source: Iterator[Faults] | None = None
+        self._waiting = np.zeros((0, 1), np.int32)
+        seen = np.flatnonzero(sector.of_atom >= 0)
+        self._alike = sp.csr_array(
+            (np.ones(len(seen), np.uint8), (sector.of_atom[seen], seen)),
+            shape=(sector.model.num_atoms, model.num_atoms),
+        )
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        if self._source is None:
+            own = np.random.default_rng(rng.integers(1 << 62))
+            self._source = (self._loops if self._sector.graphlike else self._eliminations)(own)
+        batches, count = [self._waiting], len(self._waiting)
+        while count < size and (batch := next(self._source, None)) is not None:
+            batches.append(batch)
+            count += len(batch)
+        logicals = join_faults(batches)
+        logicals, self._waiting = logicals[:size], logicals[size:]
+        self.exhausted = count < size
+        return self._split(logicals, rng) if count else None
+
+    def _loops(self, rng: np.random.Generator) -> Iterator[Faults]:
+        """Pass after pass, a short loop through each edge, with that edge in the first column."""
+        model = self._sector.model
+        graph = EdgeGraph(model, np.flatnonzero(model.degrees > 0))
+        costs = np.abs(model.costs[graph.atoms]) + 0.01
+        observables, roots = list(graph.observables), {}
+        while observables:
+            observable = observables.pop(0)
+            cover = graph.cover(observable, costs * rng.lognormal(0, 0.08, len(costs)))
+            if observable not in roots:
+                roots[observable] = cover.roots()
+            loops = cover.loops(rng.choice(roots[observable]))
+            shortest = loops.lengths.min()
+            if shortest < np.inf or len(roots[observable]) > 1:
+                observables.append(observable)
+            step = float(np.median(costs))
+            edges = np.flatnonzero(loops.lengths < shortest * 1.5 + 2 * step)
+            repeats = max(1, _CHUNK // len(graph.observables) // max(1, len(edges)))
+            edges = edges[np.argsort(loops.lengths[edges] - step * rng.gumbel(size=len(edges)))]
+            edges = np.tile(edges, repeats)
+            for start in range(0, len(edges), _CHUNK):
+                some = edges[start : start + _CHUNK]
+                anchors, logicals = graph.atoms[some, None].astype(np.int32), loops.through(some)
+                logicals[logicals == anchors] = -1
+                yield np.hstack([anchors, logicals])
+
+    def _eliminations(self, rng: np.random.Generator) -> Iterator[Faults]:
+        """Draws from a pool of the lightest logicals so far, which each elimination refreshes."""
+        model = self._sector.model
+        atoms = np.flatnonzero(model.degrees > 0)
+        pool = np.zeros((0, 1), np.int32)
+        barren = 0
+        while barren < 20:
+            pool = join_faults([random_logicals(model, atoms, rng, slack=2), pool])
+            barren += not len(pool)
+            if len(pool):
+                weights = fault_weights(pool)
+                order = np.argsort(weights, kind="stable")[:_POOL]
+                pool = pool[order[weights[order] <= weights.min() + 2]]
+                pool = pool[:, : weights.min() + 2]
+                odds = 0.1 ** (fault_weights(pool) - weights.min())
+                count = min(64 * len(pool), max(_CHUNK, len(atoms)))
+                yield pool[rng.choice(len(pool), count, p=odds / odds.sum())]
+
+    def _split(self, logicals: Faults, rng: np.random.Generator) -> Faults:
+        count, promise = len(logicals), self._promise
+        costs = np.append(np.abs(self._sector.model.costs), 0).astype(np.float32)
+        totals = costs[logicals].sum(axis=1)
+        best, best_miss = logicals[:, : promise + 1], np.full(count, np.inf)
+        for _ in range(_SPLITS_TRIED):
+            # Sorting atoms under random high bits shuffles each row, with the padding last.
+            keyed = rng.integers(1, 1 << 30, logicals.shape) << 32 | logicals.view(np.uint32)
+            keyed[logicals < 0] |= 1 << 62
+            keyed[:, 0] = logicals[:, 0]
+            keyed.sort(axis=1)
+            parts = keyed[:, : promise + 1].astype(np.int32)
+            lead = totals - 2 * costs[parts[:, :promise]].sum(axis=1) - self._margin
+            miss = np.where(lead >= 0, lead, 100 - lead)
+            best = np.where((miss < best_miss)[:, None], parts, best)
+            best_miss = np.minimum(miss, best_miss)
+        # A few keep one atom more: those fail, and give local search somewhere to start.
+        best[rng.random(count) > 0.1, promise:] = -1
+        return self._in_full_model(best, rng)
+
+    def _in_full_model(self, parts: Faults, rng: np.random.Generator) -> Faults:
+        """Mostly the atom with exactly that symptom; otherwise any that looks the same."""
+        faults = np.where(parts >= 0, self._sector.pure[parts], -1).astype(np.int32)
+        varied = (rng.random((len(parts), 1)) < 0.25) & (rng.random(parts.shape) < 0.6)
+        varied = (parts >= 0) & (varied | (faults < 0))
+        faults[varied] = random_entries(self._alike, parts[varied], rng)
+        return faults

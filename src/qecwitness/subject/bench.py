@@ -1,0 +1,228 @@
+"""Runs a script of calls on a decoder, and says what is wrong with the outcome."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from qecwitness.model.faults import Atom, Fault, Faults, as_fault, set_bits, stack_faults
+from qecwitness.model.locations import symptom_text
+from qecwitness.model.traces import Failure, Kind, Step
+from qecwitness.reference.likeliest import Effort, as_class
+from qecwitness.subject.decoder import DecoderProcess, Misbehaviour
+from qecwitness.subject.session import LoadFailure, Session, Setup
+
+PROOF_STEPS = 4000
+"""The effort for one verdict: about a fifth of a second at most."""
+
+DISCARD = "discard"
+
+
+@dataclass(frozen=True)
+class Script:
+    """Calls to make on a freshly compiled decoder.
+
+    Attributes:
+        batches: the faults of each decode call, in order.
+        probe: the shot of the last batch whose answer is judged.
+        against_alone: compare that answer with the one that a fresh process gives to it alone.
+        shut_down: end by letting the process exit.
+    """
+
+    batches: tuple[Faults, ...] = ()
+    probe: int = 0
+    against_alone: bool = False
+    shut_down: bool = False
+
+    @classmethod
+    def single(cls, fault: Fault) -> Self:
+        return cls((stack_faults([fault]),))
+
+    @property
+    def fault(self) -> Fault:
+        return as_fault(self.batches[-1][self.probe]) if self.batches else ()
+
+    @property
+    def shots(self) -> int:
+        return sum(map(len, self.batches))
+
+
+class Answer(NamedTuple):
+    """The reply to one shot. `flips` is None for a discard."""
+
+    flips: int | None
+    mutated: bool = False
+
+
+class Bench:
+    """A decoder, the reference decoder if there is one, and the verdict."""
+
+    def __init__(self, setup: Setup, process: DecoderProcess | None = None) -> None:
+        self.setup, self.model = setup, setup.target.model
+        self.session = Session(setup, process or DecoderProcess(setup.decoder, setup.memory_gb))
+        self.reference = setup.reference and Session(
+            setup, DecoderProcess(setup.reference, setup.memory_gb)
+        )
+        self._alone: dict[Fault, Answer | Misbehaviour] = {}
+
+    def close(self) -> None:
+        for session in filter(None, [self.session, self.reference]):
+            session.process.close()
+
+    def check(
+        self,
+        script: Script,
+        *,
+        kind: Kind | None = None,
+        fresh: bool = True,
+        deadline: float | None = None,
+        steps: float = PROOF_STEPS,
+    ) -> Failure | None:
+        """The script's first failure, of `kind` if that is given. May raise `Undecided`.
+
+        Without `fresh` the decoder is not restarted first, which is quicker but proves nothing.
+        """
+        deadline = deadline or self.setup.deadline
+        outcome = _play(self.session, script, fresh, deadline)
+        return next(self._failures(script, outcome, kind, Effort(steps)), None)
+
+    def _failures(
+        self, script: Script, outcome: Answer | Misbehaviour, kind: Kind | None, effort: Effort
+    ) -> Iterator[Failure]:
+        fault, verdict = script.fault, self.setup.verdict
+        truth = as_class(self.model.flips(stack_faults([fault]))[0])
+
+        def failure(kind: Kind, message: str, cause: str = "", right: str = "") -> Failure:
+            found = self._describe(script, outcome, truth, right or _class_text(truth))
+            found.kind, found.message, found.cause = kind, message, cause
+            return found
+
+        if isinstance(outcome, Misbehaviour):
+            if kind in (None, outcome.kind):
+                yield failure(outcome.kind, str(outcome), outcome.cause)
+            return
+        if not script.batches:
+            return
+        answer = outcome.flips
+        if outcome.mutated and kind in (None, "mutates-input"):
+            yield failure("mutates-input", "The decoder changed the array that it was given.")
+        if script.against_alone and answer is not None and kind in (None, "unstable"):
+            if fault not in self._alone or kind is None:
+                self._alone[fault] = _play(
+                    self.session, Script.single(fault), True, self.setup.deadline
+                )
+            alone = _flips(self._alone[fault])
+            if alone not in (None, answer) and (
+                better := verdict.tell_apart(fault, answer, alone, effort)
+            ):
+                message = (
+                    f"The decoder answers this shot with {_class_text(alone)} when it is fresh, "
+                    f"and with {_class_text(answer)} here."
+                )
+                yield failure("unstable", message, right=_preferred(*better))
+        wrong: Kind = "unhandled" if answer is None else "miscorrection"
+        promised = answer != truth and len(fault) <= self.setup.promise
+        if promised and kind in (None, wrong) and (why := verdict.avoidable(fault, answer, effort)):
+            verb, cause = ("discards", DISCARD) if answer is None else ("miscorrects", "")
+            message = f"The decoder {verb} a fault of weight {len(fault)} that it had to correct."
+            yield failure(wrong, message, cause, _preferred(truth, why))
+        if self.reference and answer is not None and kind in (None, "mismatch"):
+            other = _flips(_play(self.reference, Script.single(fault), False, self.setup.deadline))
+            if other not in (None, answer) and (
+                better := verdict.tell_apart(fault, answer, other, effort)
+            ):
+                whose = "the decoder's" if better.flips == answer else "the reference's"
+                message = (
+                    f"The decoder disagrees with {self.reference.process.spec.label}, "
+                    f"and {whose} answer is {better.reason}."
+                )
+                yield failure("mismatch", message, right=_class_text(other))
+
+    def _describe(
+        self, script: Script, outcome: Answer | Misbehaviour, truth: int, right: str
+    ) -> Failure:
+        fault, model = script.fault, self.model
+        given = bool(script.batches) and not isinstance(outcome, LoadFailure)
+        atoms = [*map(model.atom, fault), *model.certain] if given else []
+        syndrome = set_bits(model.syndromes(stack_faults([fault]))[0]) if given else []
+        details = {}
+        if isinstance(outcome, Misbehaviour):
+            decision, result = outcome.message, "no recovery"
+            if log := outcome.log.partition("Extension modules:")[0].strip():
+                details["Last output"] = "\n".join(log.splitlines()[-12:])
+        elif outcome.flips is None:
+            decision, result = "discard", "no recovery"
+        else:
+            decision = _class_text(outcome.flips)
+            residual = outcome.flips ^ truth
+            result = f"logical error on {_observables(residual)}" if residual else "preserved"
+        lit = symptom_text(Atom(tuple(syndrome), ())) or "no detection events"
+        mutated = isinstance(outcome, Answer) and outcome.mutated
+        path = [
+            Step("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
+            Step("decision", decision, right, not mutated),
+            Step("logical result", result, "preserved"),
+        ]
+        if script.shots > 1:
+            details["Calls"] = _calls_text(self, script)
+        return Failure(
+            kind="unhandled",
+            stage="decoder",
+            message="",
+            fault=[atom_json(atom) for atom in atoms],
+            syndrome=syndrome,
+            path=path if given else [],
+            details=details,
+        )
+
+
+def atom_json(atom: Atom) -> dict[str, list[int]]:
+    return {"detectors": list(atom.detectors), "observables": list(atom.observables)}
+
+
+def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Answer | Misbehaviour:
+    answer = Answer(0)
+    try:
+        if not session.live or (fresh and session.history):
+            session.start()
+        for batch in script.batches[:-1]:
+            try:
+                session.decode(batch, deadline)
+            except Misbehaviour:
+                if not session.live:  # an exception is part of the history, but this ends it
+                    raise
+        if script.batches:
+            reply = session.decode(script.batches[-1], deadline)
+            flips = as_class(reply.predictions[script.probe])
+            answer = Answer(
+                None if script.probe in reply.discarded else flips, script.probe in reply.mutated
+            )
+        if script.shut_down:
+            session.shut_down()
+    except Misbehaviour as error:
+        return error
+    return answer
+
+
+def _flips(outcome: Answer | Misbehaviour) -> int | None:
+    return outcome.flips if isinstance(outcome, Answer) else None
+
+
+def _observables(flips: int) -> str:
+    return " ".join(f"L{k}" for k in range(flips.bit_length()) if flips >> k & 1)
+
+
+def _class_text(flips: int) -> str:
+    return f"flip {_observables(flips)}" if flips else "no flip"
+
+
+def _preferred(flips: int, reason: str) -> str:
+    return f"{_class_text(flips)} ({reason})"
+
+
+def _calls_text(bench: Bench, script: Script) -> str:
+    if script.shots > 6:
+        return f"{script.shots:,} shots in {len(script.batches):,} batches, listed in the witness"
+    return "\n".join(
+        f"decode {[set_bits(row) for row in bench.model.syndromes(batch)]}"
+        for batch in script.batches
+    )

@@ -1,0 +1,119 @@
+"""A decoder compiled for one target, which restarts when it dies and remembers what it was given."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from qecwitness.errors import UnsupportedModelError
+from qecwitness.model.faults import Faults
+from qecwitness.model.target import Target
+from qecwitness.reference.verdict import Verdict
+from qecwitness.subject.decoder import Answers, DecoderProcess, DecoderSpec, Misbehaviour
+
+_HISTORY_BYTES = 64 << 20
+_LOAD_DEADLINES = 8
+_FIRST_CALL_DEADLINES = 3
+_LOAD_SECONDS_PER_ATOM = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """A target, a decoder, and the rules to judge it by.
+
+    Attributes:
+        before, after: other models that the same decoder object compiles around the target's.
+    """
+
+    target: Target
+    decoder: DecoderSpec
+    promise: int
+    deadline: float
+    reference: DecoderSpec | None = None
+    strict: bool = False
+    memory_gb: float | None = None
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return Verdict(self.target, strict=self.strict)
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.before, self.target.dem_text, *self.after]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "verdict"}
+
+
+class LoadFailure(Misbehaviour):
+    """The decoder failed before it had any input."""
+
+
+class Session:
+    """Gives faults to a decoder.
+
+    Attributes:
+        history: the batches given since the process last started. A restart makes a new list.
+        replays: how many inputs it has been given in all.
+        seconds: how long the last answered batch took.
+    """
+
+    def __init__(self, setup: Setup, process: DecoderProcess) -> None:
+        self._setup, self.process = setup, process
+        self.history: list[Faults] = []
+        self.replays = 0
+        self.seconds = self.loading_seconds = 0.0
+        self.live = False
+        self._history_bytes = 0
+        # A first call may compile code or fill caches, so it gets time on top of its deadline.
+        self._warm_up = _FIRST_CALL_DEADLINES * setup.deadline
+        self._warm_up_known = False
+
+    def start(self) -> None:
+        """Compiles the model in a fresh process."""
+        setup, started = self._setup, time.monotonic()
+        atoms = setup.target.model.num_atoms
+        deadline = setup.deadline * (_LOAD_DEADLINES + _LOAD_SECONDS_PER_ATOM * atoms)
+        self.live, self.history, self._history_bytes = False, [], 0
+        try:
+            self.process.restart(deadline)
+            for slot, text in enumerate(setup.models):
+                self.process.compile(text, slot=slot, deadline=deadline)
+        except Misbehaviour as error:
+            if error.kind == "unhandled" and not setup.target.decomposition.matchable:
+                raise UnsupportedModelError(
+                    f"{self.process.spec.label} does not support {setup.target.name}, which has "
+                    f"errors that do not split into edges: it {error.message[:300]}. "
+                    "Use a decoder for hypergraphs, or a decomposed model."
+                ) from None
+            raise LoadFailure(*error.args) from None
+        self.live = True
+        self.loading_seconds += time.monotonic() - started
+
+    def decode(self, faults: Faults, deadline: float) -> Answers:
+        if not self.live or self._history_bytes > _HISTORY_BYTES:
+            self.start()
+        first = not self.history
+        self.history.append(faults)
+        self._history_bytes += faults.nbytes + 200
+        self.replays += len(faults)
+        syndromes = self._setup.target.model.syndromes(faults)
+        started = time.monotonic()
+        try:
+            answers = self.process.decode(
+                syndromes, slot=len(self._setup.before), deadline=deadline + first * self._warm_up
+            )
+        except Misbehaviour as error:
+            self.live = error.kind not in ("crash", "hang")
+            if not self._warm_up_known and error.kind == "hang":
+                self._warm_up, self._warm_up_known = 0, True
+            raise
+        self.seconds = time.monotonic() - started
+        if not self._warm_up_known:
+            self._warm_up, self._warm_up_known = 2 * self.seconds, True
+        return answers
+
+    def shut_down(self) -> None:
+        self.live = False
+        self.process.shut_down(_FIRST_CALL_DEADLINES * self._setup.deadline)

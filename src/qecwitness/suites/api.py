@@ -1,0 +1,104 @@
+"""The Python API: what the `test` command does, as functions."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from qecwitness.subject.decoder import DecoderSpec
+from qecwitness.suites.campaign import run_campaign
+from qecwitness.suites.conformance import run_conformance
+from qecwitness.suites.run import Options, Results, Run
+from qecwitness.suites.targets import DEFAULT_DECODER, run_target
+
+Program = str | os.PathLike[str] | None
+
+
+class SearchOptions(TypedDict, total=False):
+    """The fields of `Options`, as keyword arguments."""
+
+    seconds: float | None
+    replays: int | None
+    max_weight: int | None
+    workers: int | None
+    seed: int
+    strict: bool
+    first: bool
+    deadline: float
+    memory_gb: float | None
+    out: str | os.PathLike[str] | None
+
+
+def test(
+    target: Any,
+    decoder: object = None,
+    *,
+    python: Program = None,
+    reference: object = None,
+    reference_python: Program = None,
+    **options: Unpack[SearchOptions],
+) -> Run:
+    """Searches for the smallest fault that a decoder or pipeline gets wrong.
+
+    Args:
+        target: a path, `stim.Circuit` or `stim.DetectorErrorModel`; or a `Pipeline`, or its
+            `"file.py:name"`.
+        decoder: a name as `--decoder` takes it, a `sinter.Decoder`, or a `make(dem)` function.
+            The default is PyMatching.
+        python: the interpreter to run the decoder under.
+        reference: a second decoder to compare with, run under `reference_python`.
+        options: see `Options`. Witness files are written only if `out` is given.
+    """
+    decoders = decoder_specs([] if decoder is None else [decoder], python)
+    return run_target(
+        target,
+        decoders[0] if decoders else None,
+        Options(**options),
+        reference=reference_spec(reference, reference_python),
+    )
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # so that importing it makes no pytest test
+
+
+def campaign(
+    targets: Sequence[str | os.PathLike[str]],
+    decoders: Sequence[object] = (),
+    *,
+    python: Program = None,
+    reference: object = None,
+    reference_python: Program = None,
+    cluster: str | None = None,
+    **options: Unpack[SearchOptions],
+) -> Results:
+    """Tests each decoder on each file, or each file of a folder, locally or on a Dask cluster."""
+    return run_campaign(
+        [targets] if isinstance(targets, str | os.PathLike) else targets,
+        decoder_specs([decoders] if isinstance(decoders, str) else decoders, python),
+        Options(**options),
+        reference=reference_spec(reference, reference_python),
+        cluster=cluster,
+    )
+
+
+def conformance(
+    decoder: object,
+    *,
+    python: Program = None,
+    reference: object = None,
+    reference_python: Program = None,
+    **options: Unpack[SearchOptions],
+) -> Results:
+    """Tests a decoder on the built-in suite of models."""
+    return run_conformance(
+        DecoderSpec.of(decoder, python),
+        Options(**options),
+        reference=reference_spec(reference, reference_python),
+    )
+
+
+def decoder_specs(decoders: Sequence[object], python: Program) -> list[DecoderSpec]:
+    return [DecoderSpec.of(d, python) for d in decoders or [DEFAULT_DECODER] * bool(python)]
+
+
+def reference_spec(reference: object, python: Program) -> DecoderSpec | None:
+    return None if reference is None else DecoderSpec.of(reference, python)
