@@ -9,9 +9,12 @@ if TYPE_CHECKING:
     from qecwitness.model import families as families
     from qecwitness.model.codes import Code as Code
     from qecwitness.model.pipeline import Pipeline as Pipeline
+    from qecwitness.report.assertion import assert_correct as assert_correct
+    from qecwitness.report.html import write_html as write_html
     from qecwitness.suites.api import campaign as campaign
     from qecwitness.suites.api import conformance as conformance
     from qecwitness.suites.api import test as test
+    from qecwitness.suites.audit import distance as distance
     from qecwitness.witness.replay import replay as replay
 
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
@@ -20,11 +23,14 @@ _HOMES = {
     "InputError": "errors",
     "Pipeline": "model.pipeline",
     "QecWitnessError": "errors",
+    "assert_correct": "report.assertion",
     "campaign": "suites.api",
     "conformance": "suites.api",
+    "distance": "suites.audit",
     "families": "model.families",
     "replay": "witness.replay",
     "test": "suites.api",
+    "write_html": "report.html",
 }
 
 __all__ = list(_HOMES)

@@ -28,7 +28,8 @@ def command(
 
     Exits 1 while the subject still fails, and 0 once it passes.
     """
-    from qecwitness.report.terminal import print_failure, say
+    from qecwitness.report.console import say
+    from qecwitness.report.terminal import print_failure
     from qecwitness.witness.replay import replay
 
     failed = False

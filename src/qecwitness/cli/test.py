@@ -70,7 +70,8 @@ def command(
 
     Exits 0 if nothing was found, 1 on a finding, and 2 if the input is wrong.
     """
-    from qecwitness.report.terminal import print_json, print_runs, progress_bar
+    from qecwitness.report.console import print_json
+    from qecwitness.report.terminal import print_runs, progress_bar
     from qecwitness.suites.api import decoder_specs, reference_spec
     from qecwitness.suites.campaign import run_campaign
     from qecwitness.suites.conformance import run_conformance

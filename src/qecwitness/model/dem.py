@@ -100,7 +100,7 @@ class ParsedDem:
             (np.ones(count, np.uint8), np.arange(count), np.append(part[errors], count)),
             shape=(len(errors), count),
         )
-        targets = parity_matrix(part[is_target], tokens[is_target], (count, width))
+        targets = parity_matrix(part[is_target], tokens[is_target].astype(np.int32), (count, width))
         return probabilities, targets, parts_of_line
 
     def _shifted(self, written: sp.csr_array, rows: NDArray[np.integer], by: _Ints) -> sp.csr_array:

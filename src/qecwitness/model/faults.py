@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +27,17 @@ class Atom(NamedTuple):
 
     detectors: tuple[int, ...]
     observables: tuple[int, ...]
+
+    def __str__(self) -> str:
+        """As in a detector error model, such as "D5 D9 L0"."""
+        return " ".join([*(f"D{d}" for d in self.detectors), *(f"L{o}" for o in self.observables)])
+
+    def as_json(self) -> dict[str, Any]:
+        return {"detectors": list(self.detectors), "observables": list(self.observables)}
+
+    @classmethod
+    def from_json(cls, atom: dict[str, Any]) -> "Atom":
+        return cls(tuple(atom["detectors"]), tuple(atom.get("observables", ())))
 
 
 def stack_faults(faults: Sequence[Sequence[int]]) -> Faults:
@@ -197,7 +208,8 @@ class FaultModel:
     @cached_property
     def degrees(self) -> NDArray[np.int32]:
         """How many detectors each atom flips."""
-        return np.diff(self.detectors.indptr)
+        degrees: NDArray[np.int32] = np.diff(self.detectors.indptr)
+        return degrees
 
     @cached_property
     def costs(self) -> NDArray[np.float64]:

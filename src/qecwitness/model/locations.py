@@ -34,24 +34,24 @@ class Location(NamedTuple):
         return f"{error} at {self.gate} {qubits}, tick {self.tick}, round {self.round}"
 
 
-def symptom_text(atom: Atom) -> str:
-    """As in a detector error model, such as "D5 D9 L0"."""
-    return " ".join([*(f"D{d}" for d in atom.detectors), *(f"L{o}" for o in atom.observables)])
-
-
 def locate(circuit: stim.Circuit, atoms: Sequence[Atom]) -> list[Location | None]:
     """For each atom, a simplest error of the circuit that causes it."""
+    explained = explain(circuit, atoms)
+    return [e and _location(circuit, e.circuit_error_locations[0]) for e in explained]
+
+
+def explain(circuit: stim.Circuit, atoms: Sequence[Atom]) -> list[stim.ExplainedError | None]:
     if not atoms:
         return []
-    wanted = stim.DetectorErrorModel("\n".join(f"error(1) {symptom_text(a)}" for a in set(atoms)))
+    wanted = stim.DetectorErrorModel("\n".join(f"error(1) {a}" for a in set(atoms)))
     found = {}
     for explained in circuit.explain_detector_error_model_errors(
         dem_filter=wanted, reduce_to_one_representative_error=True
     ):
         if explained.circuit_error_locations:
             key = frozenset(str(term.dem_target) for term in explained.dem_error_terms)
-            found[key] = _location(circuit, explained.circuit_error_locations[0])
-    return [found.get(frozenset(symptom_text(atom).split())) for atom in atoms]
+            found[key] = explained
+    return [found.get(frozenset(str(atom).split())) for atom in atoms]
 
 
 def _location(circuit: stim.Circuit, error: stim.CircuitErrorLocation) -> Location:

@@ -1,12 +1,12 @@
 """The wording that the terminal and the HTML report share."""
 
 import itertools
+import shlex
 from typing import Any
 
 from qecwitness.model.faults import Atom
-from qecwitness.model.locations import symptom_text
 from qecwitness.model.traces import Failure
-from qecwitness.suites.run import Run
+from qecwitness.suites.run import Finding, Run
 
 _MOST_ATOMS_SHOWN = 40
 
@@ -28,7 +28,7 @@ def headline(run: Run) -> str:
 
 def atom_text(atom: dict[str, Any]) -> str:
     if "detectors" in atom:
-        return symptom_text(Atom(atom["detectors"], atom.get("observables", ())))
+        return str(Atom.from_json(atom))
     rest = {key: value for key, value in atom.items() if key not in ("pauli", "qubit")}
     error = [f"{atom['pauli']}{atom.get('qubit', '')}"] if "pauli" in atom else []
     return ", ".join([*error, *(f"{key} {value}" for key, value in rest.items())])
@@ -41,6 +41,27 @@ def fault_lines(failure: Failure) -> list[str]:
     if len(lines) > _MOST_ATOMS_SHOWN:
         lines[_MOST_ATOMS_SHOWN:] = [f"and {len(lines) - _MOST_ATOMS_SHOWN:,} more"]
     return lines or ["none"]
+
+
+def failure_rows(failure: Failure) -> list[tuple[str, str]]:
+    rows = [("fault", "\n".join(fault_lines(failure)))]
+    for step in failure.path:
+        rows.append((step.name, step.actual))
+        if step.diverges or (step.reference != step.actual and step.name != "logical result"):
+            rows.append(("  reference", step.reference))
+    return [*rows, ("first divergence", f"{failure.stage} stage"), *follow_up_rows(failure)]
+
+
+def follow_up_rows(failure: Failure) -> list[tuple[str, str]]:
+    rows = [(label.lower(), text) for label, text in failure.details.items()]
+    if isinstance(failure, Finding):
+        if failure.others:
+            rows.append(("also", count(failure.others, "other input") + " showed this"))
+        if failure.witness:
+            rows.append(("replay", f"qecwitness replay {shlex.quote(failure.witness)}"))
+        if failure.script:
+            rows.append(("stand-alone", f"python {shlex.quote(failure.script)}"))
+    return rows
 
 
 def distance_text(run: Run) -> str:

@@ -1,71 +1,22 @@
-"""Findings and summaries for a terminal. Users' text is never read as markup."""
+"""Findings and summaries for a terminal."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
 
 from qecwitness.model.traces import Failure
 from qecwitness.report import phrases
-from qecwitness.suites.run import Finding, Run
+from qecwitness.report.console import make_console, plain, print_rows, print_table, say
+from qecwitness.suites.run import Run
 from qecwitness.witness.format import Witness
-
-# Escape sequences in a file name or a decoder's message must not reach the terminal.
-_CONTROLS = dict.fromkeys(
-    [*range(10), *range(11, 32), *range(127, 160)], "\N{REPLACEMENT CHARACTER}"
-)
-
-
-def make_console(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    return console
-
-
-def plain(text: str, style: str = "") -> Text:
-    return Text(text.translate(_CONTROLS), style=style)
-
-
-def say(text: str, style: str = "") -> None:
-    make_console().print(plain(text, style), soft_wrap=True)
-
-
-def print_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode())
-
-
-def print_rows(rows: list[tuple[str, str]]) -> None:
-    """Labelled lines, which are not wrapped, so that a command can be copied."""
-    width = max((len(label) for label, _ in rows), default=0) + 2
-    for label, value in rows:
-        lines = value.replace("\n", "\n" + " " * (width + 2))
-        line = Text.assemble(plain(f"  {label:<{width}}", "dim"), plain(lines))
-        make_console().print(line, soft_wrap=True)
 
 
 def print_failure(failure: Failure, title: str) -> None:
     say(f"{failure.kind} in {title}", "bold red")
     say(f"  {failure.message}")
-    rows = [("fault", "\n".join(phrases.fault_lines(failure)))]
-    for step in failure.path:
-        rows.append((step.name, step.actual))
-        if step.diverges or (step.reference != step.actual and step.name != "logical result"):
-            rows.append(("  reference", step.reference))
-    rows.append(("first divergence", f"{failure.stage} stage"))
-    rows += [(label.lower(), text) for label, text in failure.details.items()]
-    if isinstance(failure, Finding):
-        if failure.others:
-            rows.append(("also", phrases.count(failure.others, "other input") + " showed this"))
-        if failure.witness:
-            rows.append(("replay", f"qecwitness replay {shlex.quote(failure.witness)}"))
-    print_rows(rows)
+    print_rows(phrases.failure_rows(failure))
     say("")
 
 
@@ -83,22 +34,17 @@ def print_runs(runs: list[Run]) -> None:
     if len(runs) == 1:
         print_run(runs[0])
         return
+    shown = set()
     for run in runs:
         for finding in run.findings:
-            print_failure(finding, phrases.title(run))
+            problem = (run.subject, finding.message if finding.cause else id(finding))
+            if problem not in shown:
+                shown.add(problem)
+                print_failure(finding, phrases.title(run))
     print_table(phrases.TABLE_HEADERS, [phrases.table_row(run) for run in runs])
     for run in runs:
         for remark in filter(None, [run.error, run.unsupported, *run.notes]):
             say(f"{run.target}: {remark}", "dim")
-
-
-def print_table(headers: list[str], rows: list[list[str]]) -> None:
-    table = Table(*headers, box=None, header_style="bold")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    for column in table.columns:
-        column.overflow = "fold"
-    make_console().print(table)
 
 
 class ProgressBar:

@@ -73,7 +73,8 @@ class Cover:
     def edges_between(self, nodes: _Ints, others: _Ints) -> _Ints:
         low, high = np.minimum(nodes, others), np.maximum(nodes, others)
         keys = (low & ~1) * self._size + (high ^ (low & 1))
-        return self._edges[np.searchsorted(self._keys, keys)]
+        edges: _Ints = self._edges[np.searchsorted(self._keys, keys)]
+        return edges
 
 
 class Loops:

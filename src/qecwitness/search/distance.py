@@ -134,7 +134,7 @@ def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: _Budget)
             lengths = cover.shortest_lengths(some, best) if len(some) else ()
             if shortest := min(lengths, key=lambda pair: pair[1], default=None):
                 loops = cover.loops(shortest[0])
-                logical = as_fault(loops.through(loops.lengths.argmin()[None])[0])
+                logical = as_fault(loops.through(np.array([loops.lengths.argmin()]))[0])
                 best = len(logical)
                 yield logical
             budget.spend(5 + len(some) * size / _GRAPH_ENTRIES_PER_STEP)

@@ -50,7 +50,7 @@ def _within_window(
     size = int(min(len(used), _MOST_DETECTORS) * 2 ** -rng.uniform(0, 3))
     start = np.clip(rng.integers(-size // 2, len(used) - size // 2), 0, len(used) - size)
     outside = (touched < used[start]) | (touched > used[start + size - 1])
-    return atoms[np.bincount(owners[outside], minlength=len(atoms)) == 0]
+    return np.delete(atoms, owners[outside])
 
 
 def _packed_columns(matrix: sp.csr_array) -> NDArray[np.uint64]:

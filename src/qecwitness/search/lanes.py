@@ -67,6 +67,23 @@ class LocalLanes(Lanes):
         self._examiners.close()
 
 
+class BorrowedLane(Lanes):
+    """One examiner, in the caller's own thread. The caller also closes it."""
+
+    width = 1
+
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner = examiner
+
+    def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
+        future: Future[T] = Future()
+        future.set_result(task(self._examiner))
+        return future
+
+    def close(self) -> None:
+        pass
+
+
 class ExaminerPool:
     """Lends each thread an idle examiner of one job, and opens another if none is idle."""
 

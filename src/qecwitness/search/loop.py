@@ -51,6 +51,7 @@ class Search:
         budget: the most faults to propose.
         largest_unit: the most faults in a unit of a strategy whose share is 1.
         first: whether to stop at the first finding.
+        teardown: whether to end by letting the subject shut down.
         on_outcome: called for each unit, in index order.
         search_replays: the replays up to the end of the last merged unit, without shrinking.
     """
@@ -62,6 +63,7 @@ class Search:
     budget: int | None = None
     largest_unit: int = 16384
     first: bool = False
+    teardown: bool = True
     started: float = field(default_factory=time.time)
     observer: Observer | None = None
     on_outcome: Callable[[Unit, Outcome], None] | None = None
@@ -99,7 +101,7 @@ class Search:
             self._merge_while(self._lanes_are_full)
         self._merge_while(lambda: True)
         busy = [future for _, future in self._pending if not future.cancel() and not future.done()]
-        if not self._halted and len(busy) < self.lanes.width:
+        if self.teardown and not self._halted and len(busy) < self.lanes.width:
             self._record("shutting down", self.lanes.finish())
 
     def _units(self) -> Iterator[tuple[Unit, float]]:

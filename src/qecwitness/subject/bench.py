@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from qecwitness.model.faults import Atom, Fault, Faults, as_fault, set_bits, stack_faults
-from qecwitness.model.locations import symptom_text
 from qecwitness.model.traces import Failure, Kind, Step
 from qecwitness.reference.likeliest import Effort, as_class
 from qecwitness.subject.decoder import DecoderProcess, Misbehaviour
@@ -53,15 +52,22 @@ class Answer(NamedTuple):
     mutated: bool = False
 
 
+class DecoderFailure(Failure, kw_only=True):
+    """`expected` lists the observables that the right answer, or the reference's, flips."""
+
+    expected: tuple[int, ...] = ()
+
+
 class Bench:
     """A decoder, the reference decoder if there is one, and the verdict."""
 
     def __init__(self, setup: Setup, process: DecoderProcess | None = None) -> None:
         self.setup, self.model = setup, setup.target.model
         self.session = Session(setup, process or DecoderProcess(setup.decoder, setup.memory_gb))
-        self.reference = setup.reference and Session(
-            setup, DecoderProcess(setup.reference, setup.memory_gb)
-        )
+        self.reference: Session | None = None
+        if setup.reference:
+            second = DecoderProcess(setup.reference, setup.memory_gb)
+            self.reference = Session(setup, second, setup.rewrite)
         self._alone: dict[Fault, Answer | Misbehaviour] = {}
 
     def close(self) -> None:
@@ -76,7 +82,7 @@ class Bench:
         fresh: bool = True,
         deadline: float | None = None,
         steps: float = PROOF_STEPS,
-    ) -> Failure | None:
+    ) -> DecoderFailure | None:
         """The script's first failure, of `kind` if that is given. May raise `Undecided`.
 
         Without `fresh` the decoder is not restarted first, which is quicker but proves nothing.
@@ -87,13 +93,17 @@ class Bench:
 
     def _failures(
         self, script: Script, outcome: Answer | Misbehaviour, kind: Kind | None, effort: Effort
-    ) -> Iterator[Failure]:
+    ) -> Iterator[DecoderFailure]:
         fault, verdict = script.fault, self.setup.verdict
         truth = as_class(self.model.flips(stack_faults([fault]))[0])
 
-        def failure(kind: Kind, message: str, cause: str = "", right: str = "") -> Failure:
-            found = self._describe(script, outcome, truth, right or _class_text(truth))
+        def failure(
+            kind: Kind, message: str, cause: str = "", right: int = truth, why: str = ""
+        ) -> DecoderFailure:
+            reference = f"{_class_text(right)} ({why})" if why else _class_text(right)
+            found = self._describe(script, outcome, truth, reference)
             found.kind, found.message, found.cause = kind, message, cause
+            found.expected = tuple(_flipped(right))
             return found
 
         if isinstance(outcome, Misbehaviour):
@@ -118,28 +128,29 @@ class Bench:
                     f"The decoder answers this shot with {_class_text(alone)} when it is fresh, "
                     f"and with {_class_text(answer)} here."
                 )
-                yield failure("unstable", message, right=_preferred(*better))
+                yield failure("unstable", message, "", *better)
         wrong: Kind = "unhandled" if answer is None else "miscorrection"
         promised = answer != truth and len(fault) <= self.setup.promise
         if promised and kind in (None, wrong) and (why := verdict.avoidable(fault, answer, effort)):
             verb, cause = ("discards", DISCARD) if answer is None else ("miscorrects", "")
             message = f"The decoder {verb} a fault of weight {len(fault)} that it had to correct."
-            yield failure(wrong, message, cause, _preferred(truth, why))
+            yield failure(wrong, message, cause, truth, why)
         if self.reference and answer is not None and kind in (None, "mismatch"):
             other = _flips(_play(self.reference, Script.single(fault), False, self.setup.deadline))
             if other not in (None, answer) and (
                 better := verdict.tell_apart(fault, answer, other, effort)
             ):
-                whose = "the decoder's" if better.flips == answer else "the reference's"
+                label = self.reference.process.spec.label
+                whom = "itself on an equivalent model" if self.setup.rewrite else label
                 message = (
-                    f"The decoder disagrees with {self.reference.process.spec.label}, "
-                    f"and {whose} answer is {better.reason}."
+                    f"The decoder disagrees with {whom}, and that is no tie: "
+                    f"{_class_text(better.flips)} is {better.reason}."
                 )
-                yield failure("mismatch", message, right=_class_text(other))
+                yield failure("mismatch", message, right=other)
 
     def _describe(
         self, script: Script, outcome: Answer | Misbehaviour, truth: int, right: str
-    ) -> Failure:
+    ) -> DecoderFailure:
         fault, model = script.fault, self.model
         given = bool(script.batches) and not isinstance(outcome, LoadFailure)
         atoms = [*map(model.atom, fault), *model.certain] if given else []
@@ -155,7 +166,7 @@ class Bench:
             decision = _class_text(outcome.flips)
             residual = outcome.flips ^ truth
             result = f"logical error on {_observables(residual)}" if residual else "preserved"
-        lit = symptom_text(Atom(tuple(syndrome), ())) or "no detection events"
+        lit = str(Atom(tuple(syndrome), ())) or "no detection events"
         mutated = isinstance(outcome, Answer) and outcome.mutated
         path = [
             Step("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
@@ -164,19 +175,15 @@ class Bench:
         ]
         if script.shots > 1:
             details["Calls"] = _calls_text(self, script)
-        return Failure(
+        return DecoderFailure(
             kind="unhandled",
             stage="decoder",
             message="",
-            fault=[atom_json(atom) for atom in atoms],
+            fault=[atom.as_json() for atom in atoms],
             syndrome=syndrome,
             path=path if given else [],
             details=details,
         )
-
-
-def atom_json(atom: Atom) -> dict[str, list[int]]:
-    return {"detectors": list(atom.detectors), "observables": list(atom.observables)}
 
 
 def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Answer | Misbehaviour:
@@ -207,16 +214,16 @@ def _flips(outcome: Answer | Misbehaviour) -> int | None:
     return outcome.flips if isinstance(outcome, Answer) else None
 
 
+def _flipped(flips: int) -> list[int]:
+    return [k for k in range(flips.bit_length()) if flips >> k & 1]
+
+
 def _observables(flips: int) -> str:
-    return " ".join(f"L{k}" for k in range(flips.bit_length()) if flips >> k & 1)
+    return " ".join(f"L{k}" for k in _flipped(flips))
 
 
 def _class_text(flips: int) -> str:
     return f"flip {_observables(flips)}" if flips else "no flip"
-
-
-def _preferred(flips: int, reason: str) -> str:
-    return f"{_class_text(flips)} ({reason})"
 
 
 def _calls_text(bench: Bench, script: Script) -> str:

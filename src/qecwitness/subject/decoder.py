@@ -123,7 +123,13 @@ class Answers(NamedTuple):
 
 
 class DecoderProcess:
-    """A decoder in its own process. Calls raise `Misbehaviour` when it goes wrong."""
+    """A decoder in its own process. Calls raise `Misbehaviour` when it goes wrong.
+
+    Attributes:
+        entry, calling: the decoder's form, once it has loaded and compiled; see docs/formats.md.
+    """
+
+    entry, calling = "make", "function"
 
     def __init__(self, spec: DecoderSpec, memory_gb: float | None = None) -> None:
         self.spec, self._memory_gb = spec, memory_gb
@@ -163,7 +169,7 @@ class DecoderProcess:
             self.restart(deadline)
         with _translating(deadline, "while loading the model"):
             try:
-                self._late_imports += self._worker.call(
+                self.calling, imported = self._worker.call(
                     "compile",
                     deadline=deadline,
                     text=dem_text,
@@ -176,6 +182,7 @@ class DecoderProcess:
                 if {"NotADecoder", "ImportError", "QecWitnessError"} & {*error.types}:
                     raise self._unloadable(error) from None
                 raise
+        self._late_imports += imported
 
     def decode(self, shots: Packed, *, slot: int = 0, deadline: float = math.inf) -> Answers:
         with _translating(deadline, ""):
@@ -221,7 +228,7 @@ class DecoderProcess:
             folder = os.path.dirname(sinter.origin)
             method, arguments = "load_built_in", {"name": name, "sinter_folder": folder}
         try:
-            self._worker.call(method, deadline=deadline, **arguments)
+            self.entry = self._worker.call(method, deadline=deadline, **arguments)
         except Raised as error:
             raise self._unloadable(error) from None
 

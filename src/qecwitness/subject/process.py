@@ -240,7 +240,7 @@ class WorkerProcess:
         if self._copy is None:
             self._pristine = False
             try:
-                return int(self._process.wait(_START_SECONDS))
+                return int(self._process.wait(_START_SECONDS) or 0)
             except psutil.TimeoutExpired:
                 self._kill_serving()
                 raise Hung from None

@@ -1,8 +1,11 @@
-"""A decoder compiled for one target, which restarts when it dies and remembers what it was given."""
+"""A decoder compiled for one target. It restarts when it dies, and remembers its inputs."""
 
 import time
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
 
 from qecwitness.errors import UnsupportedModelError
 from qecwitness.model.faults import Faults
@@ -16,12 +19,20 @@ _FIRST_CALL_DEADLINES = 3
 _LOAD_SECONDS_PER_ATOM = 1e-3
 
 
+class Rewrite(Struct, frozen=True):
+    """The target's model written another way, where its detector d is called `detectors[d]`."""
+
+    model: str
+    detectors: list[int]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     """A target, a decoder, and the rules to judge it by.
 
     Attributes:
         before, after: other models that the same decoder object compiles around the target's.
+        rewrite: what the reference decoder compiles in place of the target's model.
     """
 
     target: Target
@@ -33,6 +44,7 @@ class Setup:
     memory_gb: float | None = None
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    rewrite: Rewrite | None = None
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -59,8 +71,10 @@ class Session:
         seconds: how long the last answered batch took.
     """
 
-    def __init__(self, setup: Setup, process: DecoderProcess) -> None:
-        self._setup, self.process = setup, process
+    def __init__(
+        self, setup: Setup, process: DecoderProcess, rewrite: Rewrite | None = None
+    ) -> None:
+        self._setup, self.process, self._rewrite = setup, process, rewrite
         self.history: list[Faults] = []
         self.replays = 0
         self.seconds = self.loading_seconds = 0.0
@@ -78,7 +92,7 @@ class Session:
         self.live, self.history, self._history_bytes = False, [], 0
         try:
             self.process.restart(deadline)
-            for slot, text in enumerate(setup.models):
+            for slot, text in enumerate([self._rewrite.model] if self._rewrite else setup.models):
                 self.process.compile(text, slot=slot, deadline=deadline)
         except Misbehaviour as error:
             if error.kind == "unhandled" and not setup.target.decomposition.matchable:
@@ -99,6 +113,10 @@ class Session:
         self._history_bytes += faults.nbytes + 200
         self.replays += len(faults)
         syndromes = self._setup.target.model.syndromes(faults)
+        if self._rewrite:
+            events = np.unpackbits(syndromes, axis=1, bitorder="little")
+            renamed = events[:, np.argsort(self._rewrite.detectors)]
+            syndromes = np.packbits(renamed, axis=1, bitorder="little")
         started = time.monotonic()
         try:
             answers = self.process.decode(

@@ -18,9 +18,9 @@ from qecwitness.search.loop import Observer
 from qecwitness.search.units import Job
 from qecwitness.subject.decoder import DecoderSpec
 from qecwitness.suites.executors import Pool, open_pool
-from qecwitness.suites.run import Options, Results, Run
+from qecwitness.suites.run import Options, Results, Run, to_finding
 from qecwitness.suites.targets import DEFAULT_DECODER, is_pipeline, run_target
-from qecwitness.witness.format import Witness, load_witness, save_witness, write_atomically
+from qecwitness.witness.format import Witness, load_witness, write_atomically
 
 _FINISHED = "results.json"
 
@@ -160,8 +160,8 @@ class _Journal:
 
     def add(self, index: int, run: Run, witnesses: list[Witness]) -> None:
         self.runs[index] = run
-        for finding, witness in zip(run.findings, witnesses, strict=True):
-            finding.witness = None if self._out is None else str(save_witness(witness, self._out))
+        pairs = zip(witnesses, run.findings, strict=True)
+        run.findings = [to_finding(witness, found.others, self._out) for witness, found in pairs]
         if self._out is not None:
             write_atomically(self._path(index), msgspec.json.encode(Results(runs=[run])))
 

@@ -4,15 +4,16 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
-from qecwitness.model.target import TargetLike, load_target
+from qecwitness.model.target import Target, TargetLike, load_target
 from qecwitness.search.decoders.examiner import DecoderJob, Observed
-from qecwitness.search.distance import Distance, find_distance
+from qecwitness.search.distance import find_distance
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.sector import find_sector
@@ -21,6 +22,7 @@ from qecwitness.search.units import Job, Outcome, Unit
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
 from qecwitness.subject.session import Setup
 from qecwitness.suites.run import Options, Run, to_finding
+from qecwitness.witness.format import Witness
 
 _MOST_TALLIED = 1_000_000
 
@@ -43,68 +45,95 @@ def run_decoder(
             stack.enter_context(DecoderProcess(decoder, options.memory_gb))
             for _ in range(0 if open_lanes else width)
         ]
-        target = load_target(source)
-        model, sector = target.model, find_sector(target.model)
-        distance = find_distance(model, sector=sector)
-        setup = Setup(
+        plan = Plan(load_target(source), decoder, options, reference=reference)
+        job = DecoderJob(plan.setup, spare)
+        lanes = stack.enter_context(open_lanes(job) if open_lanes else LocalLanes(job, width))
+        return plan.run(lanes, started=started, observer=observer)
+
+
+class Plan:
+    """A search of one target, worked out up to the point where it needs the decoder."""
+
+    def __init__(
+        self, target: Target, decoder: DecoderSpec, options: Options, **extra: Any
+    ) -> None:
+        """`extra` holds further fields of `Setup`."""
+        self._options = options
+        self._sector = find_sector(target.model)
+        self._distance = find_distance(target.model, sector=self._sector)
+        by_distance = max(1, (len(self._distance.logical or ()) - 1) // 2)
+        self.setup = Setup(
             target=target,
             decoder=decoder,
-            reference=reference,
-            promise=promise(distance, options),
+            promise=by_distance if options.max_weight is None else options.max_weight,
             strict=options.strict,
             deadline=options.deadline,
             memory_gb=options.memory_gb,
+            **extra,
         )
-        job, tally = DecoderJob(setup, spare), Tally()
+
+    def run(
+        self,
+        lanes: Lanes,
+        *,
+        started: float,
+        observer: Observer | None = None,
+        teardown: bool = True,
+        refine: Callable[[Witness], Witness] = lambda witness: witness,
+    ) -> Run:
+        setup, options, logical = self.setup, self._options, self._distance.logical
+        model, tally = setup.target.model, Tally()
         search = Search(
-            lanes=stack.enter_context(open_lanes(job) if open_lanes else LocalLanes(job, width)),
+            lanes=lanes,
             strategies=default_strategies(
-                model, sector, promise=setup.promise, margin=setup.verdict.margin, wrong=_wrong
+                model,
+                self._sector,
+                promise=setup.promise,
+                margin=setup.verdict.margin,
+                wrong=_wrong,
             ),
             seed=options.seed,
             seconds=options.time_limit,
             budget=options.replays,
             largest_unit=largest_unit(model),
             first=options.first,
+            teardown=teardown,
             started=started,
             observer=observer,
             on_outcome=tally.add,
         )
         try:
             search.run()
-        finally:
-            findings = [to_finding(*found, options.out) for found in search.witnesses()]
-    if not findings and not tally.replayed:
-        raise InputError(
-            f"{decoder.label} answered no input of {target.name} in time, so nothing was tested. "
-            "Raise --seconds or --deadline."
+        except BaseException:
+            for found in search.witnesses():
+                to_finding(*found, options.out)
+            raise
+        findings = [to_finding(refine(w), others, options.out) for w, others in search.witnesses()]
+        if not findings and not tally.replayed:
+            raise InputError(
+                f"{setup.decoder.label} answered no input of {setup.target.name} in time, so "
+                "nothing was tested. Raise --seconds or --deadline."
+            )
+        return Run(
+            target=setup.target.name,
+            subject=setup.decoder.label,
+            replays=search.replays,
+            exhaustive_weight=search.exhaustive_weight,
+            findings=findings,
+            promise=setup.promise,
+            seed=options.seed,
+            seconds=round(time.time() - started, 3),
+            distance=len(logical) if logical else None,
+            distance_exact=self._distance.exact,
+            lowest_failing_weight=min(+tally.wrong, default=None),
+            by_weight={w: (tally.replayed[w], tally.wrong[w]) for w in sorted(tally.replayed)},
+            counts=dict(+(search.counts + tally.counts())),
+            notes=[
+                f"Undecided: a suspected {key[0]} did not recur when it was checked afresh."
+                for key, problem in search.problems.items()
+                if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
+            ],
         )
-    return Run(
-        target=target.name,
-        subject=decoder.label,
-        replays=search.replays,
-        exhaustive_weight=search.exhaustive_weight,
-        findings=findings,
-        promise=setup.promise,
-        seed=options.seed,
-        seconds=round(time.time() - started, 3),
-        distance=len(distance.logical) if distance.logical else None,
-        distance_exact=distance.exact,
-        lowest_failing_weight=min(+tally.wrong, default=None),
-        by_weight={w: (tally.replayed[w], tally.wrong[w]) for w in sorted(tally.replayed)},
-        counts=dict(+(search.counts + tally.counts())),
-        notes=[
-            f"Suspected {key[0]} did not recur in a fresh process under the full deadline."
-            for key, problem in search.problems.items()
-            if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
-        ],
-    )
-
-
-def promise(distance: Distance, options: Options) -> int:
-    if options.max_weight is not None:
-        return options.max_weight
-    return max(1, (len(distance.logical or ()) - 1) // 2)
 
 
 def _wrong(outcome: Outcome) -> NDArray[np.bool_] | None:

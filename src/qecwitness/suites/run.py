@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from qecwitness.errors import InputError, UnsupportedModelError
 from qecwitness.model.traces import Failure
-from qecwitness.witness.format import Witness, save_witness
+from qecwitness.witness.format import Witness, failure_fields, save_witness
+from qecwitness.witness.script import save_script
 
 DEFAULT_SECONDS = 10.0
 
@@ -61,10 +62,12 @@ class Finding(Failure, kw_only=True):
 
     Attributes:
         witness: the path of the witness file, if one was written.
+        script: the path of its stand-alone script, for a decoder that can be imported.
         others: how many other inputs showed the same problem.
     """
 
     witness: str | None = None
+    script: str | None = None
     others: int = 0
 
 
@@ -139,5 +142,7 @@ class Results(Struct, kw_only=True):
 def to_finding(witness: Witness, others: int, out: str | os.PathLike[str] | None) -> Finding:
     """Writes the witness, if there is a folder for it."""
     path = None if out is None else str(save_witness(witness, Path(out)))
-    shared = {name: getattr(witness, name) for name in Failure.__struct_fields__}
-    return Finding(**shared, witness=path, others=others)
+    finding = Finding(**failure_fields(witness), witness=path, others=others)
+    if path and witness.subject == "decoder":
+        finding.script = save_script(witness, Path(path))
+    return finding

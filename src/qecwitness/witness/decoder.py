@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -15,10 +16,10 @@ from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, parse_stim
 from qecwitness.model.traces import Failure
 from qecwitness.reference.likeliest import Undecided
-from qecwitness.subject.bench import PROOF_STEPS, Bench, Script
-from qecwitness.subject.decoder import DecoderSpec
-from qecwitness.subject.session import Setup
-from qecwitness.witness.format import Witness, not_a_witness
+from qecwitness.subject.bench import PROOF_STEPS, Bench, DecoderFailure, Script
+from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
+from qecwitness.subject.session import Rewrite, Setup
+from qecwitness.witness.format import Witness, failure_fields, not_a_witness
 
 # A randomised decoder fails only some of the time, so a replay that passes is tried again.
 _MOST_ATTEMPTS, _RETRY_SECONDS = 30, 1.0
@@ -30,6 +31,8 @@ class NamedDecoder(Struct):
     label: str
     name: str | None
     python: str | None = None
+    entry: Literal["make", "sinter", "sinter-class"] = "make"
+    calling: Literal["function", "packed", "files", "correction"] = "function"
 
 
 class Symptom(Struct):
@@ -51,20 +54,23 @@ class DecoderCase(Struct, kw_only=True):
     probe: int = 0
     against_alone: bool = False
     shut_down: bool = False
+    expected: list[int] = []
     tested_model: int = 0
     models: list[str]
+    rewrite: Rewrite | None = None
     circuit: str | None = None
 
 
-def to_witness(failure: Failure, setup: Setup, script: Script) -> Witness:
-    target, model = setup.target, setup.target.model
+def to_witness(failure: DecoderFailure, bench: Bench, script: Script) -> Witness:
+    setup, target, model = bench.setup, bench.setup.target, bench.model
+    reference = bench.reference if failure.kind == "mismatch" else None
     used = sorted({atom for batch in script.batches for atom in as_fault(np.unique(batch))})
     number = {atom: index for index, atom in enumerate(used)}
     case = DecoderCase(
-        decoder=_named(setup.decoder),
-        reference=_named(setup.reference)
-        if setup.reference and failure.kind == "mismatch"
-        else None,
+        decoder=_named(bench.session.process),
+        reference=_named(reference.process) if reference else None,
+        rewrite=setup.rewrite if reference else None,
+        expected=list(failure.expected),
         promise=setup.promise,
         strict=setup.strict,
         deadline=setup.deadline,
@@ -79,7 +85,7 @@ def to_witness(failure: Failure, setup: Setup, script: Script) -> Witness:
         circuit=None if target.circuit is None else str(target.circuit),
     )
     witness = Witness(
-        **msgspec.structs.asdict(failure),
+        **failure_fields(failure),
         target=target.name,
         subject="decoder",
         case=msgspec.to_builtins(case),
@@ -90,7 +96,7 @@ def to_witness(failure: Failure, setup: Setup, script: Script) -> Witness:
 
 
 def atoms_of(failure: Failure) -> list[Atom]:
-    return [Atom(tuple(atom["detectors"]), tuple(atom["observables"])) for atom in failure.fault]
+    return [Atom.from_json(atom) for atom in failure.fault]
 
 
 def read_case(witness: Witness, path: Path) -> DecoderCase:
@@ -116,6 +122,10 @@ def read_script(case: DecoderCase, name: str, path: Path) -> tuple[Target, Scrip
     """The embedded model, and the calls in terms of its atoms."""
     models = [parse_stim(text, ".dem", f"The model in {path}") for text in case.models]
     target = Target(name, models[case.tested_model])
+    if case.rewrite:
+        parse_stim(case.rewrite.model, ".dem", f"The rewritten model in {path}")
+        if sorted(case.rewrite.detectors) != list(range(target.model.num_detectors)):
+            raise not_a_witness(path, "the rewrite does not renumber the model's detectors")
     atoms = []
     for symptom in case.atoms:
         atom = target.model.find(Atom(tuple(symptom.detectors), tuple(symptom.observables)))
@@ -158,6 +168,7 @@ def replay(
         strict=case.strict,
         deadline=deadline or case.deadline,
         memory_gb=case.memory_gb,
+        rewrite=case.rewrite,
         before=tuple(case.models[: case.tested_model]),
         after=tuple(case.models[case.tested_model + 1 :]),
     )
@@ -181,8 +192,12 @@ def replay(
     return failure
 
 
-def _named(spec: DecoderSpec) -> NamedDecoder:
-    return NamedDecoder(spec.label, spec.name, spec.python)
+def _named(process: DecoderProcess) -> NamedDecoder:
+    spec = process.spec
+    fields = {"label": spec.label, "name": spec.name, "python": spec.python}
+    return msgspec.convert(
+        fields | {"entry": process.entry, "calling": process.calling}, NamedDecoder
+    )
 
 
 def _decoders(
@@ -192,6 +207,8 @@ def _decoders(
         decoder = DecoderSpec.of(subject, python)
     else:
         decoder = DecoderSpec.of(_find(case.decoder, path), python)
+    if case.rewrite:
+        return decoder, decoder
     return decoder, _find(case.reference, path) if case.reference else None
 
 

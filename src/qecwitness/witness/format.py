@@ -30,6 +30,11 @@ class Witness(Failure, kw_only=True):
     case: dict[str, Any]
 
 
+def failure_fields(failure: Failure) -> dict[str, Any]:
+    """The fields that a witness and a finding take over from a failure."""
+    return {name: getattr(failure, name) for name in Failure.__struct_fields__}
+
+
 class _Header(msgspec.Struct):
     format: int
 

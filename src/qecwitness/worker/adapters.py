@@ -47,6 +47,8 @@ def adapt(compiled: Any, text: str, detectors: int, observables: int, scratch: s
 class Adapter:
     """A `sinter.CompiledDecoder`, and the base of the other forms."""
 
+    calling = "packed"
+
     def __init__(self, compiled: Any, text: str, detectors: int, observables: int, scratch: str):
         self.compiled, self.text, self.scratch = compiled, text, scratch
         self.detectors, self.observables = detectors, observables
@@ -77,6 +79,8 @@ class Adapter:
 class FileAdapter(Adapter):
     """A `sinter.Decoder` that only has `decode_via_files`."""
 
+    calling = "files"
+
     def decode(self, shots: Any) -> tuple[Any, Any, Any]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             folder = pathlib.Path(name)
@@ -104,6 +108,8 @@ class FileAdapter(Adapter):
 class FunctionAdapter(Adapter):
     """A function from one detector vector to one vector of observable flips."""
 
+    calling = "function"
+
     def decode(self, shots: Any) -> tuple[Any, Any, Any]:
         events = np.unpackbits(shots, axis=1, count=self.detectors, bitorder="little")
         given = events.copy()
@@ -124,6 +130,8 @@ class FunctionAdapter(Adapter):
 
 class CorrectionAdapter(FunctionAdapter):
     """An object whose `correct(vector)` lists errors, numbered as in `dem.flattened()`."""
+
+    calling = "correction"
 
     def __init__(self, compiled: Any, text: str, detectors: int, observables: int, scratch: str):
         super().__init__(compiled, text, detectors, observables, scratch)

@@ -17,15 +17,19 @@ from .adapters import Adapter, adapt
 from .loading import load_object
 
 
+class UnsupportedModelError(Exception):
+    """Stands for qecwitness's exception of this name, which the worker cannot import."""
+
+
 class DecoderHandler:
     def __init__(self) -> None:
         self._decoder: Any = None
         self._compiled: dict[int, Adapter] = {}
 
-    def load_named(self, name: str) -> None:
-        self._adopt(load_object(name))
+    def load_named(self, name: str) -> str:
+        return self._adopt(load_object(name))
 
-    def load_built_in(self, name: str, sinter_folder: str) -> None:
+    def load_built_in(self, name: str, sinter_folder: str) -> str:
         if importlib.util.find_spec("sinter") is None:
             # sinter is pure Python, so our copy serves an environment that lacks it.
             spec: Any = importlib.util.spec_from_file_location(
@@ -38,36 +42,45 @@ class DecoderHandler:
             raise LookupError(f"sinter has no such decoder; it has {', '.join(known)}")
         if name.startswith("pymatching"):
             importlib.import_module("pymatching")  # now, so that restarts need not
-        self._adopt(known[name])
+        return self._adopt(known[name])
 
-    def load_policy(self, name: str) -> None:
-        self._adopt(load_object("qecwitness.policy.decoder:PolicyDecoder")(name))
+    def load_policy(self, name: str) -> str:
+        return self._adopt(load_object("qecwitness.policy.decoder:PolicyDecoder")(name))
 
-    def load_pickled(self, pickled: Any, path: list[str]) -> None:
+    def load_pickled(self, pickled: Any, path: list[str]) -> str:
         """For an object that the caller passed to the Python API; never for a file."""
         sys.path[:0] = path
-        self._adopt(pickle.loads(pickled.tobytes()))
+        return self._adopt(pickle.loads(pickled.tobytes()))
 
-    def _adopt(self, decoder: Any) -> None:
-        if isinstance(decoder, type) and _is_sinter_decoder(decoder):
-            decoder = decoder()
-        if not _is_sinter_decoder(decoder):
-            if not callable(decoder):
-                raise TypeError(f"it is a {type(decoder).__name__}, not a decoder")
-            _require_one_argument(decoder)
+    def _adopt(self, decoder: Any) -> str:
+        """Returns what sort of object it is."""
+        if _is_sinter_decoder(decoder):
+            self._decoder = decoder() if isinstance(decoder, type) else decoder
+            return "sinter-class" if isinstance(decoder, type) else "sinter"
+        if not callable(decoder):
+            raise TypeError(f"it is a {type(decoder).__name__}, not a decoder")
+        _require_one_argument(decoder)
         self._decoder = decoder
+        return "make"
 
-    def compile(self, text: str, slot: int, scratch: str) -> list[str]:
-        """Returns the packages that compiling imported, so that restarts can skip that work."""
+    def compile(self, text: str, slot: int, scratch: str) -> tuple[str, list[str]]:
+        """Returns how to call it, and the packages that it imported, which restarts can keep."""
         before = set(sys.modules)
-        dem = stim.DetectorErrorModel(text)
+        try:
+            dem = stim.DetectorErrorModel(text)
+        except (ValueError, IndexError) as error:
+            raise UnsupportedModelError(
+                f"The decoder's Stim, {stim.__version__}, cannot read the model ({error}). "
+                "Upgrade Stim in its environment."
+            ) from None
         shape = dem.num_detectors, dem.num_observables
         if not _is_sinter_decoder(self._decoder):
             compiled = self._decoder(dem)
         else:
             compiled = self._compile_sinter(dem)
         self._compiled[slot] = adapt(compiled, text, *shape, scratch)
-        return [name for name in list(sys.modules) if name not in before and "." not in name]
+        imported = [name for name in list(sys.modules) if name not in before and "." not in name]
+        return self._compiled[slot].calling, imported
 
     def _compile_sinter(self, dem: stim.DetectorErrorModel) -> Any:
         if not hasattr(self._decoder, "compile_decoder_for_dem"):

@@ -30,7 +30,7 @@ def load_object(spec: str) -> Any:
 def _run_file(path: str) -> types.ModuleType:
     """Runs from source: cached bytecode can miss an edit made within the same second."""
     folder, name = os.path.dirname(path), os.path.basename(path)[:-3].replace(".", "_")
-    packages = []
+    packages: list[str] = []
     while os.path.exists(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
         folder, package = os.path.split(folder)
         packages.insert(0, package)

@@ -57,7 +57,9 @@ def serve(connection: socket.socket, handler: Any, wire: Any) -> None:
             send({"result": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
             continue
         try:
-            call = {"_import": _import, "_ready": _ready}.get(method) or getattr(handler, method)
+            call: Any = {"_import": _import, "_ready": _ready}.get(method) or getattr(
+                handler, method
+            )
             send({"result": call(**arguments)})
         except SystemExit:
             raise

@@ -78,12 +78,12 @@ class DecoderJob:
 class DecoderExaminer:
     def __init__(self, job: DecoderJob, process: DecoderProcess | None = None) -> None:
         self._job, self._setup = job, job.setup
-        self._bench = bench = Bench(job.setup, process)
+        self.bench = bench = Bench(job.setup, process)
         self._feeder = Feeder(job.setup, bench.session)
-        self._reference = bench.reference and Feeder(job.setup, bench.reference)
+        self._reference = Feeder(job.setup, bench.reference) if bench.reference else None
 
     def examine(self, unit: Unit, seconds: float) -> Outcome:
-        session = self._bench.session
+        session = self.bench.session
         replays, loading, started = session.replays, session.loading_seconds, time.monotonic()
         cold = not session.loading_seconds
         try:
@@ -109,13 +109,13 @@ class DecoderExaminer:
         return outcome
 
     def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
-        return Isolator(self._bench, self._feeder.pace, seconds).isolate(suspect.evidence)
+        return Isolator(self.bench, self._feeder.pace, seconds).isolate(suspect.evidence)
 
     def finish(self) -> Isolation:
-        return Isolator(self._bench, self._feeder.pace, self._setup.deadline).check_teardown()
+        return Isolator(self.bench, self._feeder.pace, self._setup.deadline).check_teardown()
 
     def close(self) -> None:
-        self._bench.close()
+        self.bench.close()
 
     def _ask_reference(self, reference: Feeder, unit: Unit, seconds: float) -> Fed:
         try:
@@ -182,6 +182,8 @@ class _Review:
 
     def find_disagreements(self, theirs: Fed) -> None:
         comparable = self._decided & theirs.answered & ~theirs.discarded
+        if self._job.setup.rewrite:  # on heavy faults, a heuristic may fairly depend on the order
+            comparable &= fault_weights(self._faults) <= self._job.setup.promise + 1
         self._suspect("mismatch", "", self._told_apart(theirs.predictions, comparable))
 
     def _told_apart(self, others: Packed, comparable: NDArray[np.bool_]) -> _Shots:

@@ -1,4 +1,4 @@
-"""Feeds faults to a decoder in calls of about a tenth of a second, and narrows down failed calls."""
+"""Feeds faults to a decoder in calls of about 0.1 s, and narrows down the calls that fail."""
 
 import itertools
 import math

@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 
 from qecwitness.model.faults import Fault, as_fault, stack_faults
-from qecwitness.model.traces import Failure, Kind
+from qecwitness.model.traces import Kind
 from qecwitness.reference.likeliest import Undecided
 from qecwitness.search.decoders.feeding import Pace
 from qecwitness.search.shrink import shrink
 from qecwitness.search.units import Isolation
-from qecwitness.subject.bench import Bench, Script
+from qecwitness.subject.bench import Bench, DecoderFailure, Script
 from qecwitness.subject.decoder import Misbehaviour
 from qecwitness.witness.decoder import to_witness
 
@@ -42,7 +42,7 @@ class Isolator:
         self._bench, self._pace = bench, pace
         self._until = time.monotonic() + min(seconds, _LONGEST_SECONDS)
         self._replays_before = bench.session.replays
-        self._best: tuple[Script, Failure] | None = None
+        self._best: tuple[Script, DecoderFailure] | None = None
         self._minimal = True
 
     def isolate(self, evidence: Evidence) -> Isolation:
@@ -171,7 +171,7 @@ class Isolator:
         script, failure = self._best
         if not self._minimal:
             failure.details["Not minimal"] = "Shrinking ran out of time; raise --seconds."
-        return Isolation(to_witness(failure, self._bench.setup, script), replays)
+        return Isolation(to_witness(failure, self._bench, script), replays)
 
 
 def _size(script: Script) -> tuple[int, int]:

@@ -64,7 +64,7 @@ class NearMisses(Strategy):
         dropped = np.minimum(np.minimum(rng.geometric(2 / (2 + excess), count), excess), weight - 1)
         dropped[rng.random(count) < 0.2] = 0
         faults[np.arange(weight) >= weight - dropped[:, None]] = -1
-        for slot, odds in enumerate([np.where(dropped, 0.6, 1), 0.25][:weight]):
+        for slot, odds in enumerate([np.where(dropped, 0.6, 1), np.full(count, 0.25)][:weight]):
             moved = rng.random(count) < odds
             beside = faults[
                 np.arange(count), rng.integers(weight - dropped) * (rng.random(count) < 0.3)

@@ -1,0 +1,16 @@
+"""`qecwitness export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+
+def command(
+    witness: Annotated[Path, Argument(metavar="WITNESS", help="A file from `test`.")],
+) -> None:
+    """Print a decoder witness as a script that needs only Stim, NumPy and the decoder."""
+    from qecwitness.witness.format import load_witness
+    from qecwitness.witness.script import script_text
+
+    print(script_text(load_witness(witness), witness), end="")

@@ -1,0 +1,40 @@
+"""Prints what `distance` found."""
+
+from qecwitness.model.faults import Atom
+from qecwitness.report.console import print_rows, say
+from qecwitness.suites.audit import Audit
+
+_MOST_SHOWN = 10
+
+
+def print_audit(audit: Audit) -> None:
+    say(f"{audit.target}: {_headline(audit)}", "bold")
+    rows = []
+    if audit.fault:
+        rows.append(("fault", "\n".join(map(_atom_line, audit.fault, audit.where))))
+    unseen = [_atom_line(atom, atom.get("where", "")) for atom in audit.undetectable]
+    rows.append(("undetectable faults", _some(unseen, "\n")))
+    rows.append(("silent detectors", _some([f"D{d}" for d in audit.silent_detectors], " ")))
+    if audit.missing_detectors is not None:
+        parities = [f"measurements {_some([*map(str, p)], ' ')}" for p in audit.missing_detectors]
+        rows.append(("missing detectors", _some(parities, "\n")))
+    print_rows([*rows, *(("note", note) for note in audit.notes)])
+
+
+def _headline(audit: Audit) -> str:
+    if audit.distance is None:
+        if audit.exact:
+            return "no fault flips an observable unseen (proved)"
+        return f"distance at least {audit.lower_bound} (proved); no logical error found in time"
+    if audit.exact:
+        return f"distance {audit.distance} (exact)"
+    return f"distance between {audit.lower_bound} (proved) and {audit.distance} (shown below)"
+
+
+def _atom_line(atom: dict[str, list[int]], place: str) -> str:
+    return ": ".join(filter(None, [str(Atom.from_json(atom)), place]))
+
+
+def _some(items: list[str], between: str) -> str:
+    more = [f"and {len(items) - _MOST_SHOWN:,} more"] * (len(items) > _MOST_SHOWN)
+    return between.join(items[:_MOST_SHOWN] + more) or "none"

@@ -1,0 +1,104 @@
+"""Tests a decoder on the built-in suite of models."""
+
+import queue
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+import stim
+
+from qecwitness.errors import UnsupportedModelError
+from qecwitness.model.target import Target
+from qecwitness.search.decoders.examiner import DecoderExaminer, DecoderJob
+from qecwitness.search.decoders.model_shrinking import shrink_model
+from qecwitness.search.lanes import BorrowedLane, default_width
+from qecwitness.search.loop import Observer
+from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
+from qecwitness.suites.conformance_models import Case, cases
+from qecwitness.suites.decoders import Plan
+from qecwitness.suites.run import DEFAULT_SECONDS, Options, Results, Run
+from qecwitness.witness.format import Witness
+
+_REPLAYS_PER_MODEL = 5000
+_SHRINK_SHARE = 0.15
+
+
+def run_conformance(
+    decoder: DecoderSpec,
+    options: Options,
+    *,
+    reference: DecoderSpec | None = None,
+    observer: Observer | None = None,
+) -> Results:
+    """`options.seconds` is shared among the models, and `options.replays` applies to each."""
+    suite, width = cases(), options.workers or default_width()
+    budget = options.time_limit
+    # Most decoders finish a model's replays well inside its time, so each may have twice its part.
+    each = replace(
+        options,
+        replays=options.replays or _REPLAYS_PER_MODEL,
+        seconds=min(2 * budget * width / len(suite), budget, 1e9),
+    )
+    shrink_seconds = _SHRINK_SHARE * min(budget, 10 * DEFAULT_SECONDS)
+    idle: queue.SimpleQueue[DecoderProcess] = queue.SimpleQueue()
+
+    def run_case(case: Case) -> Run:
+        process = idle.get()
+        try:
+            return _run_case(case, process, each, reference, shrink_seconds, case is suite[-1])
+        finally:
+            idle.put(process)
+
+    runs: list[Run] = []
+    with ExitStack() as stack:
+        threads = ThreadPoolExecutor(width, "qecwitness")
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        for _ in range(width):
+            idle.put(stack.enter_context(DecoderProcess(decoder, options.memory_gb)))
+        for run in threads.map(run_case, suite):
+            runs.append(run)
+            if observer:
+                observer.progress(len(runs) / len(suite), sum(run.replays for run in runs))
+            unloadable = any("on import" in finding.message for finding in run.findings)
+            if unloadable or (options.first and run.findings):
+                break
+    return Results(runs=runs)
+
+
+def _run_case(
+    case: Case,
+    process: DecoderProcess,
+    options: Options,
+    reference: DecoderSpec | None,
+    shrink_seconds: float,
+    teardown: bool,
+) -> Run:
+    started, decoder = time.time(), process.spec
+    plan = Plan(
+        Target(case.name, stim.DetectorErrorModel(case.text)),
+        decoder,
+        options,
+        reference=decoder if case.rewrite else reference,
+        before=case.before,
+        after=case.after,
+        rewrite=case.rewrite,
+    )
+    examiner = DecoderExaminer(DecoderJob(plan.setup), process)
+    extra_replays = 0
+
+    def refine(witness: Witness) -> Witness:
+        nonlocal extra_replays
+        witness, replays = shrink_model(witness, examiner.bench, shrink_seconds)
+        extra_replays += replays
+        return witness
+
+    try:
+        run = plan.run(BorrowedLane(examiner), started=started, teardown=teardown, refine=refine)
+    except UnsupportedModelError as refusal:
+        return Run.untested(case.name, decoder.label, refusal)
+    finally:
+        if examiner.bench.reference:
+            examiner.bench.reference.process.close()
+    run.replays += extra_replays
+    return run

@@ -1,0 +1,63 @@
+"""Exports a decoder witness as a short script that needs only Stim, NumPy and the decoder."""
+
+import os
+from pathlib import Path
+
+import jinja2
+
+from qecwitness.errors import InputError
+from qecwitness.model.faults import set_bits
+from qecwitness.witness.decoder import NamedDecoder, read_case, read_script
+from qecwitness.witness.format import Witness, write_atomically
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("qecwitness.witness", "."),
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def script_text(witness: Witness, path: Path) -> str:
+    """It exits 0 once the decoder behaves. Users' text enters it only as string literals."""
+    if witness.subject != "decoder":
+        raise InputError(f"{path} is a pipeline's witness; only a decoder's has a script.")
+    case = read_case(witness, path)
+    if not case.decoder.name:
+        raise InputError(f"{path} came from an object with no importable name, so has no script.")
+    target, script = read_script(case, witness.target, path)
+    return _TEMPLATES.get_template("script.py.jinja").render(
+        witness=witness,
+        case=case,
+        source=_source(case.decoder),
+        batches=[[set_bits(row) for row in target.model.syndromes(b)] for b in script.batches],
+        literal=_literal,
+    )
+
+
+def save_script(witness: Witness, path: Path) -> str | None:
+    """Writes the script beside the witness at `path`, and leaves a file of that name alone."""
+    if not witness.case["decoder"]["name"]:
+        return None
+    script = path.with_suffix(".py")
+    if not script.exists():
+        write_atomically(script, script_text(witness, path).encode())
+    return str(script)
+
+
+def _source(decoder: NamedDecoder) -> dict[str, str]:
+    name = decoder.name or ""
+    place, colon, attribute = name.rpartition(":")
+    if colon and not os.path.isdir(name):
+        kind = "file" if place.lower().endswith(".py") else "module"
+        return {"kind": kind, "place": place, "attribute": attribute}
+    if name in ("pymatching", "pymatching-correlated"):
+        return {"kind": "pymatching", "place": name}
+    return {"kind": "policy" if "/" in name else "sinter", "place": name}
+
+
+def _literal(text: str) -> str:
+    """A model keeps its lines where that is safe."""
+    plain = text.isascii() and text.replace("\n", "").isprintable() and not {*'"\\'} & {*text}
+    return f'"""\n{text}\n"""' if plain and "\n" in text else repr(text)
