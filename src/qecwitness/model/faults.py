@@ -74,6 +74,14 @@ def fault_weights(faults: Faults) -> NDArray[np.intp]:
     return weights
 
 
+def fault_keys(faults: Faults) -> NDArray[np.uint64]:
+    """A 64-bit hash of each fault, whatever its order and padding."""
+    mixed = (faults + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys: NDArray[np.uint64] = (mixed ^ mixed >> np.uint64(29)).sum(axis=1, dtype=np.uint64)
+    return keys
+
+
 def as_fault(row: NDArray[np.int32]) -> Fault:
     """One row of `Faults`, sorted and without padding."""
     return tuple(np.sort(row[row >= 0]).tolist())

@@ -43,11 +43,15 @@ class BestMatching:
         self._syndrome, self._flips = background(parts)
         self._matcher = _matcher(parts.detectors, np.abs(parts.costs), parts.observables)
 
-    def __call__(self, syndromes: Packed) -> Packed:
-        flips: Packed = self._matcher.decode_batch(
-            syndromes ^ self._syndrome, bit_packed_shots=True, bit_packed_predictions=True
+    def __call__(self, syndromes: Packed) -> tuple[Packed, NDArray[np.float64]]:
+        """Each shot's class and weight."""
+        flips, weights = self._matcher.decode_batch(
+            syndromes ^ self._syndrome,
+            bit_packed_shots=True,
+            bit_packed_predictions=True,
+            return_weights=True,
         )
-        return flips ^ self._flips
+        return flips ^ self._flips, weights
 
 
 class MatchingBound:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.dem import Decomposition
-from qecwitness.model.faults import Fault, FaultModel, Packed, gather_rows, stack_faults
+from qecwitness.model.faults import Fault, FaultModel, Faults, Packed, gather_rows, stack_faults
 from qecwitness.model.target import Target
 from qecwitness.reference.exact import MAX_BITS, ExactClasses
 from qecwitness.reference.likeliest import Effort, Likeliest, Undecided, as_class
@@ -47,8 +47,19 @@ class Verdict:
         """A quick test on a batch: where the best matching is wrong too, nothing is avoidable."""
         if not self._needs_matching:
             return np.zeros(len(syndromes), bool)
-        errs: NDArray[np.bool_] = (self._best_matching(syndromes) != flips).any(axis=1)
+        errs: NDArray[np.bool_] = (self._best_matching(syndromes)[0] != flips).any(axis=1)
         return errs
+
+    def doubt(self, faults: Faults) -> NDArray[np.float64]:
+        """A quick guide to wrong answers: the further below 0, the likelier that it was needless.
+
+        That is how much more a fault costs than the best matching, less a little slack. Where
+        there is no matching, the likeliest faults come first.
+        """
+        costs = self._model.fault_costs(faults)
+        if not self._needs_matching:
+            return -np.exp(-np.maximum(costs, 0) / 100)
+        return costs - self._best_matching(self._model.syndromes(faults))[1] - 1
 
     def avoidable(self, fault: Fault, answer: int | None, effort: Effort) -> str | None:
         """Why a decoder had to get `fault` right, or None if its wrong answer is excused.

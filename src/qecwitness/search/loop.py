@@ -122,12 +122,16 @@ class Search:
                 faults = strategy.propose(int(min(math.ceil(size * strategy.share), left)), rng)
                 if faults is not None and len(faults):
                     self._proposed += len(faults)
-                    completes = strategy.completed_weight
-                    seed = int(rng.integers(1 << 62))
-                    yield (
-                        Unit(strategy.name, index, seed, faults, strategy.rebatch, completes),
-                        allowance,
+                    unit = Unit(
+                        strategy.name,
+                        index,
+                        int(rng.integers(1 << 62)),
+                        faults,
+                        rebatch=strategy.rebatch,
+                        restart=strategy.restart,
+                        completes_weight=strategy.completed_weight,
                     )
+                    yield unit, allowance
                     index += 1
             if index == index_before and self._merged == merged_before:
                 return
@@ -210,7 +214,7 @@ class Search:
             if other.witness and _identity(other.witness) == _identity(witness):
                 key = other_key
         problem = self.problems.setdefault(key, Problem())
-        if len(witness.fault) < problem.weight:
+        if problem.witness is None or (isolation.minimal and len(witness.fault) < problem.weight):
             problem.witness, problem.weight = witness, len(witness.fault)
             if self.observer:
                 self.observer.found(witness)

@@ -18,6 +18,7 @@ class Unit:
 
     Attributes:
         rebatch: the faults stand twice, in two orders, and are to be cut into uneven batches.
+        restart: the second half is to go to fresh processes, a few faults to each.
         completes_weight: with this unit, every fault up to that weight has been proposed.
     """
 
@@ -27,6 +28,7 @@ class Unit:
     faults: Faults
     rebatch: bool = False
     completes_weight: int | None = None
+    restart: bool = False
 
 
 @dataclass
@@ -73,6 +75,7 @@ class Isolation:
 
     witness: Witness | None
     replays: int
+    minimal: bool = True
 
 
 class Strategy(ABC):
@@ -91,6 +94,7 @@ class Strategy(ABC):
     lag: int | None = None
     time_share: float = 1.0
     rebatch: bool = False
+    restart: bool = False
     completed_weight: int | None = None
     exhausted: bool = False
 

@@ -18,7 +18,8 @@ from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.sector import find_sector
 from qecwitness.search.strategies.defaults import default_strategies, largest_unit
-from qecwitness.search.units import Job, Outcome, Unit
+from qecwitness.search.strategies.second_opinions import SecondOpinions
+from qecwitness.search.units import Job, Outcome, Strategy, Unit
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
 from qecwitness.subject.session import Setup
 from qecwitness.suites.run import Options, Run, to_finding
@@ -85,13 +86,7 @@ class Plan:
         model, tally = setup.target.model, Tally()
         search = Search(
             lanes=lanes,
-            strategies=default_strategies(
-                model,
-                self._sector,
-                promise=setup.promise,
-                margin=setup.verdict.margin,
-                wrong=_wrong,
-            ),
+            strategies=self._strategies(),
             seed=options.seed,
             seconds=options.time_limit,
             budget=options.replays,
@@ -135,10 +130,30 @@ class Plan:
             ],
         )
 
+    def _strategies(self) -> list[Strategy]:
+        model, promise, verdict = self.setup.target.model, self.setup.promise, self.setup.verdict
+
+        return [
+            *default_strategies(
+                model,
+                self._sector,
+                promise=promise,
+                margin=verdict.margin,
+                wrong=_wrong,
+                doubt=verdict.doubt,
+            ),
+            SecondOpinions(model, promise, wrong=_wrong, differing=_differing, doubt=verdict.doubt),
+        ]
+
 
 def _wrong(outcome: Outcome) -> NDArray[np.bool_] | None:
     observed: Observed | None = outcome.observed
     return observed.wrong if observed else None
+
+
+def _differing(outcome: Outcome) -> NDArray[np.bool_] | None:
+    observed: Observed | None = outcome.observed
+    return observed.differing if observed else None
 
 
 class Tally:

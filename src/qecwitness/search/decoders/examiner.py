@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
-from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_weights
+from qecwitness.model.faults import Fault, Packed, as_fault, fault_keys, fault_weights
 from qecwitness.model.traces import Kind
 from qecwitness.reference.likeliest import Effort, Undecided, as_class
 from qecwitness.search.decoders.feeding import Fed, Feeder
@@ -32,6 +31,7 @@ class Observed:
     """A unit's answers, for strategies and tallies. Sets hold fault keys.
 
     Attributes:
+        differing: shots whose answer is not the one that the same fault got earlier in the unit.
         excused: wrong answers inside the promise that were not avoidable.
         ties: faults with two different answers, neither clearly likelier.
         undecided: faults of either sort whose check ran out of effort.
@@ -40,6 +40,7 @@ class Observed:
     predictions: Packed
     answered: NDArray[np.bool_]
     wrong: NDArray[np.bool_]
+    differing: NDArray[np.bool_]
     excused: set[int] = field(default_factory=set)
     ties: set[int] = field(default_factory=set)
     undecided: set[int] = field(default_factory=set)
@@ -61,18 +62,6 @@ class DecoderJob:
 
     def open(self) -> "DecoderExaminer":
         return DecoderExaminer(self, self.spare.pop() if self.spare else None)
-
-    def keys(self, faults: Faults) -> NDArray[np.uint64]:
-        """A hash of each fault, whatever the order of its atoms."""
-        keys: NDArray[np.uint64] = self._atom_keys[faults].sum(axis=1, dtype=np.uint64)
-        return keys
-
-    @cached_property
-    def _atom_keys(self) -> NDArray[np.uint64]:
-        atoms = self.setup.target.model.num_atoms
-        return np.append(np.random.default_rng(0).integers(1 << 63, size=atoms), 0).astype(
-            np.uint64
-        )
 
 
 class DecoderExaminer:
@@ -135,7 +124,7 @@ class _Review:
         self._truth = self._model.flips(unit.faults)
         self._decided = fed.answered & ~fed.discarded
         wrong = self._decided & (fed.predictions != self._truth).any(axis=1)
-        self.observed = Observed(fed.predictions, fed.answered, wrong)
+        self.observed = Observed(fed.predictions, fed.answered, wrong, np.zeros_like(wrong))
         self.suspects: list[Suspect] = []
 
     def find_misbehaviour(self) -> None:
@@ -171,11 +160,13 @@ class _Review:
 
     def find_instability(self) -> None:
         shots = np.flatnonzero(self._decided)
-        keys = self._job.keys(self._faults[shots])
+        keys = fault_keys(self._faults[shots])
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         earlier = np.zeros(len(self._faults), np.intp)
         earlier[shots] = shots[first[group]]
-        proved = self._told_apart(self._fed.predictions[earlier], self._decided)
+        before = self._fed.predictions[earlier]
+        self.observed.differing = self._decided & (self._fed.predictions != before).any(axis=1)
+        proved = self._told_apart(before, self._decided)
         if len(proved):
             both = [self._fed.script(int(shot)) for shot in (proved[0], earlier[proved[0]])]
             self._suspect("unstable", "", proved, [replace(s, against_alone=True) for s in both])
@@ -237,12 +228,12 @@ class _Review:
 
     def _lightest_first(self, shots: _Shots) -> _Shots:
         """Without repeats."""
-        shots = shots[np.unique(self._job.keys(self._faults[shots]), return_index=True)[1]]
+        shots = shots[np.unique(fault_keys(self._faults[shots]), return_index=True)[1]]
         faults = self._faults[shots]
         return shots[np.lexsort((self._model.fault_costs(faults), fault_weights(faults)))]
 
     def _keys(self, shots: _Shots) -> list[int]:
-        keys: list[int] = self._job.keys(self._faults[shots]).tolist()
+        keys: list[int] = fault_keys(self._faults[shots]).tolist()
         return keys
 
     def _suspect(

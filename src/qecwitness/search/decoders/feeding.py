@@ -16,6 +16,7 @@ from qecwitness.subject.session import LoadFailure, Session, Setup
 
 _CALL_SECONDS = 0.1
 _SPLIT = 32
+_SHOTS_WHILE_FRESH = 64
 _MOST_DEATHS = {"crash": 24, "hang": 5}
 # Around the widths of bytes, words and vector registers, where batching code tends to slip.
 _ODD_BATCHES = [1, 2, 3, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1025]
@@ -112,13 +113,15 @@ class Feeder:
         self._unit, self._fed = unit, Fed(predictions, *np.zeros((3, count), bool))
         self._until, self._deaths = time.monotonic() + seconds, dict.fromkeys(_MOST_DEATHS, 0)
         rng = np.random.default_rng(unit.seed)
-        start = 0
+        start, half = 0, count // 2 if unit.rebatch else count
         try:
             while start < count:
                 size = self.pace.size(unit.strategy, self._until - time.monotonic())
-                if unit.rebatch and start >= count // 2:
+                if unit.restart and start >= half:
+                    self._session.live, size = False, _SHOTS_WHILE_FRESH
+                elif start >= half:
                     size = min(size, _ODD_BATCHES[rng.integers(len(_ODD_BATCHES))])
-                stop = min(count, start + size)
+                stop = min(half if start < half else count, start + size)
                 self._decode(start, stop)
                 start = stop
         except _GiveUp:

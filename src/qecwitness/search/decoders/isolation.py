@@ -1,7 +1,7 @@
 """Turns a suspect into a witness: the smallest script that shows it in a fresh process."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -114,12 +114,14 @@ class Isolator:
         return False
 
     def _reproduce(self, script: Script) -> bool:
-        """Tries ever longer tails of the history, since recent calls usually suffice."""
-        count = 1
-        while not self._shows(replace(script, batches=script.batches[-count:])):
-            if count >= len(script.batches) or time.monotonic() > self._until:
+        """Tries ever more of the shots around the probe, since the nearest usually suffice."""
+        reach, probe = 16, _probe_number(script)
+        while not self._shows(
+            _with_shots(script, range(max(0, probe - reach), min(script.shots, probe + reach)))
+        ):
+            if reach >= script.shots or time.monotonic() > self._until:
                 return False
-            count *= 8
+            reach *= 4
         return True
 
     def _shrink_history(self) -> None:
@@ -171,7 +173,7 @@ class Isolator:
         script, failure = self._best
         if not self._minimal:
             failure.details["Not minimal"] = "Shrinking ran out of time; raise --seconds."
-        return Isolation(to_witness(failure, self._bench, script), replays)
+        return Isolation(to_witness(failure, self._bench, script), replays, self._minimal)
 
 
 def _size(script: Script) -> tuple[int, int]:
@@ -182,7 +184,7 @@ def _probe_number(script: Script) -> int:
     return script.shots - len(script.batches[-1]) + script.probe
 
 
-def _with_shots(script: Script, numbers: list[int]) -> Script:
+def _with_shots(script: Script, numbers: Sequence[int]) -> Script:
     """Keeps the probe and the shots with these numbers, counted across all batches."""
     keep = np.zeros(script.shots, bool)
     keep[[*numbers, _probe_number(script)]] = True

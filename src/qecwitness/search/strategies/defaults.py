@@ -1,16 +1,13 @@
 """The strategies of a default run."""
 
-from collections.abc import Callable
-
 import numpy as np
-from numpy.typing import NDArray
 
 from qecwitness.model.faults import FaultModel, Faults
 from qecwitness.search.sector import Sector
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.logicals import LogicalParts
-from qecwitness.search.strategies.near_misses import NearMisses
+from qecwitness.search.strategies.near_misses import Doubt, Mask, NearMisses
 from qecwitness.search.strategies.sampled import Sampled
 from qecwitness.search.units import Outcome, Strategy, Unit
 
@@ -25,14 +22,15 @@ def default_strategies(
     *,
     promise: int,
     margin: float,
-    wrong: Callable[[Outcome], NDArray[np.bool_] | None],
+    wrong: Mask,
+    doubt: Doubt | None = None,
 ) -> list[Strategy]:
     weight = max(1, min(promise, model.num_atoms))
     exhaustive = Exhaustive(model.num_atoms, promise)
     aimed: list[Strategy] = [
         LogicalParts(model, sector, weight, margin),
         Clusters(model, weight),
-        NearMisses(model, weight, wrong),
+        NearMisses(model, weight, wrong, doubt or model.fault_costs),
     ]
     sampled = [Sampled(model, scale, weight) for scale in NOISE_SCALES]
     return [exhaustive, *(_UntilCovered(s, exhaustive, weight) for s in aimed), *sampled]
@@ -40,7 +38,7 @@ def default_strategies(
 
 def largest_unit(model: FaultModel) -> int:
     """Keeps the syndromes of a unit to a few megabytes."""
-    return int(np.clip(_UNIT_BYTES // (model.num_detectors // 8 + 1) // 4, 16, 16384))
+    return int(np.clip(_UNIT_BYTES // (model.num_detectors // 8 + 1) // 4, 16, 4096))
 
 
 class _UntilCovered(Strategy):
@@ -59,8 +57,7 @@ class _UntilCovered(Strategy):
         if covered > self._promise or self._exhaustive.exhausted:
             self.exhausted = True
             return None
-        if covered == self._promise:
-            self.share = 0.25
         faults = self._inner.propose(size, rng)
+        self.share = self._inner.share / (2 if covered == self._promise else 1)
         self.exhausted = self._inner.exhausted
         return faults

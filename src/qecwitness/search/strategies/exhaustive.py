@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Faults, cancel_repeats
-from qecwitness.search.units import Strategy
+from qecwitness.search.units import Outcome, Strategy, Unit
 
 _AFFORDABLE = 30_000_000
 _NUMBERED = 1 << 31
@@ -20,10 +20,15 @@ class Exhaustive(Strategy):
 
     name = "exhaustive"
     share = 4.0
+    lag = 16
 
     def __init__(self, atoms: int, promise: int) -> None:
         self._atoms, self._promise = atoms, promise
         self._weight = self._done = self._offset = 0
+        self._refuted = False
+
+    def learn(self, unit: Unit, outcome: Outcome) -> None:
+        self._refuted |= any(suspect.weight <= self._promise for suspect in outcome.suspects)
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults:
         weight, total = self._weight, math.comb(self._atoms, self._weight)
@@ -40,8 +45,10 @@ class Exhaustive(Strategy):
         if self._done == total:
             self.completed_weight, self._weight, self._done = weight, weight + 1, 0
             self.exhausted = weight == self._atoms
-            promised = self._weight <= self._promise
-            self.share = 1 + 3 * (promised and math.comb(self._atoms, self._weight) <= _AFFORDABLE)
+        # It leads only while it can still show that the whole promise is kept.
+        affordable = math.comb(self._atoms, self._weight) <= _AFFORDABLE
+        leads = self._weight <= self._promise and affordable and not self._refuted
+        self.share = 4 if leads or self._weight <= 1 else 0.5
         return combinations((steps * stride + self._offset) % total, self._atoms, weight)
 
 

@@ -13,6 +13,7 @@ from qecwitness.search.strategies.clusters import random_entries
 from qecwitness.search.units import Strategy
 
 _CHUNK = 4096
+_FAULTS_PER_ATOM = 100
 _POOL = 20_000
 _SPLITS_TRIED = 4
 
@@ -29,6 +30,7 @@ class LogicalParts(Strategy):
 
     def __init__(self, model: FaultModel, sector: Sector, promise: int, margin: float) -> None:
         self._model, self._sector, self._promise, self._margin = model, sector, promise, margin
+        self._proposed = 0
         self._source: Iterator[Faults] | None = None
         self._waiting = np.zeros((0, 1), np.int32)
         seen = np.flatnonzero(sector.of_atom >= 0)
@@ -48,6 +50,9 @@ class LogicalParts(Strategy):
         logicals = join_faults(batches)
         logicals, self._waiting = logicals[:size], logicals[size:]
         self.exhausted = count < size
+        self._proposed += size
+        if self._proposed > _FAULTS_PER_ATOM * self._sector.model.num_atoms:
+            self.share = 0.5  # by now it mostly repeats itself
         return self._split(logicals, rng) if count else None
 
     def _loops(self, rng: np.random.Generator) -> Iterator[Faults]:

@@ -1,0 +1,88 @@
+"""Doubtful answers, asked again of a used process and of fresh ones."""
+
+import math
+
+import numpy as np
+
+from qecwitness.model.faults import FaultModel, Faults, fault_keys, fault_weights, join_faults
+from qecwitness.search.strategies.near_misses import Doubt, Mask, vary
+from qecwitness.search.units import Outcome, Strategy, Unit
+
+_MOST_ASKED = 512
+_SEEDS = 32
+_PAST_THE_PROMISE = 4
+_EVERY_TURN = 60
+
+
+class SecondOpinions(Strategy):
+    """Finds state that never goes away, which reordering the shots of one process cannot show.
+
+    It asks about wrong answers that a better decoder might avoid, which `doubt` scores below 0.
+    Where two answers then differ but are a tie, it asks about similar faults, since one of those
+    may be no tie.
+    """
+
+    name = "second opinions"
+    lag = 4
+    time_share = 0.1
+    rebatch = restart = True
+
+    def __init__(
+        self,
+        model: FaultModel,
+        promise: int,
+        *,
+        wrong: Mask,
+        differing: Mask,
+        doubt: Doubt,
+    ) -> None:
+        self._model, self._promise, self._heaviest = model, promise, promise + _PAST_THE_PROMISE
+        self._wrong, self._differing, self._doubt = wrong, differing, doubt
+        self._waiting: dict[int, tuple[float, Faults]] = {}
+        self._asked: set[int] = set()
+        self._seeds: list[Faults] = []
+        self._turn = 0
+
+    def learn(self, unit: Unit, outcome: Outcome) -> None:
+        wrong, differing = self._wrong(outcome), self._differing(outcome)
+        if wrong is None or differing is None:
+            return
+        self._seeds += [row[row >= 0][None] for row in unit.faults[differing][:_SEEDS]]
+        self._seeds = sorted(reversed(self._seeds), key=lambda seed: max(seed.size, self._heaviest))
+        self._seeds = [seed for seed in self._seeds[:_SEEDS] if seed.size][::-1]
+        faults = unit.faults[wrong & (unit.strategy != self.name)][:_MOST_ASKED]
+        faults = faults[fault_weights(faults) <= self._heaviest]
+        if len(faults) and self._asks_this_turn(self._turn + 1):
+            faults = -np.sort(-faults, axis=1)[:, : self._heaviest]
+            scores = self._doubt(faults)
+            faults, scores = faults[scores < 0], scores[scores < 0].tolist()
+            for key, score, row in zip(fault_keys(faults).tolist(), scores, faults, strict=True):
+                if key not in self._asked:
+                    self._waiting[key] = score, row[None]
+        if self._seeds:
+            self.time_share = 0.4
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        self._turn += 1
+        count = min(_MOST_ASKED, size // 2)
+        if not count or not self._asks_this_turn(self._turn):
+            return None
+        batches = [
+            vary(self._model, seed.repeat(copies, axis=0), self._promise + 1, rng)
+            for seed in self._seeds
+            if (copies := count * 3 // 4 // len(self._seeds))
+        ]
+        keys = sorted(self._waiting, key=lambda key: self._waiting[key][0])
+        keys = keys[: count - sum(map(len, batches))]
+        batches += [self._waiting[key][1] for key in keys]
+        self._asked.update(keys)
+        self._waiting = {}
+        if not batches:
+            return None
+        faults = rng.permutation(np.unique(join_faults(batches), axis=0))
+        return np.concatenate([faults, faults])
+
+    @staticmethod
+    def _asks_this_turn(turn: int) -> bool:
+        """Each turn restarts a process, so turns grow rarer to let long histories build up too."""
+        return turn <= _EVERY_TURN or math.isqrt(turn) ** 2 == turn
