@@ -1,0 +1,68 @@
+"""What a policy's folder holds beside its weights: its circuit, and how to prompt it."""
+
+from pathlib import Path
+
+import msgspec
+
+from qecwitness.errors import InputError
+from qecwitness.gym.levels import Level, SurfaceSpec
+from qecwitness.gym.prompts import PromptStyle
+from qecwitness.model.target import read_stim_file, read_text_file
+from qecwitness.witness.format import write_atomically
+
+FORMAT = 1
+CARD_FILE = "policy.json"
+CIRCUIT_FILE = "circuit.stim"
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """The contents of `policy.json`.
+
+    Attributes:
+        level: the name of the level whose circuit is in `circuit.stim`.
+        surface: that level's distance, rounds, p and basis, unless it is a user's circuit.
+        base: the pretrained model that it came from; None for one trained from scratch.
+        lora_rank: 0 if the folder holds all weights, and not an adapter for `base`.
+        attention: the name of Transformers' attention implementation, or None for its default.
+    """
+
+    format: int = FORMAT
+    level: str
+    surface: SurfaceSpec | None = None
+    prompt_style: PromptStyle
+    base: str | None = None
+    lora_rank: int = 0
+    load_in_4bit: bool = False
+    attention: str | None = None
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def write_card(folder: Path, card: Card, level: Level) -> None:
+    """Call it once the weights are written: the card is what marks a folder as complete."""
+    write_atomically(folder / CIRCUIT_FILE, f"{level.circuit}\n".encode())
+    write_atomically(folder / CARD_FILE, msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+
+
+def read_card(folder: Path, name: str) -> tuple[Card, Level]:
+    if not (folder / CARD_FILE).is_file():
+        raise InputError(
+            f"{name} is not a trained policy: it has no {CARD_FILE}. Give the --out folder of a "
+            "finished `qecwitness train`, or a checkpoint-N folder inside it."
+        )
+    text = read_text_file(folder / CARD_FILE)
+    try:
+        version = msgspec.json.decode(text, type=_Header).format
+        if version != FORMAT:
+            raise InputError(
+                f"{name} has policy format {version}, and this release reads format {FORMAT}. "
+                "Upgrade qecwitness."
+            )
+        card = msgspec.json.decode(text, type=Card)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{CARD_FILE} of {name} is damaged: {error}. Restore it from a copy."
+        ) from None
+    return card, Level(card.level, read_stim_file(folder / CIRCUIT_FILE), card.surface)

@@ -1,0 +1,70 @@
+"""Finds a policy by folder or Hub id. Nothing heavy is imported until one is loaded."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qecwitness.errors import InputError, MissingExtraError
+
+if TYPE_CHECKING:
+    from qecwitness.policy.trained import TrainedPolicy
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.py)")
+_POLICY_FILES = ("*.json", "*.stim", "*.safetensors", "*.jinja", "*.txt", "*.model")
+
+
+def is_policy(name: str) -> bool:
+    """Whether `name` is a folder, or has the form of a Hub id, `owner/name`."""
+    return os.path.isdir(name) or (bool(_HUB_ID.fullmatch(name)) and not os.path.exists(name))
+
+
+def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
+    """Loads what `qecwitness train` wrote, from a folder or the Hugging Face Hub."""
+    from qecwitness.policy.card import read_card
+
+    folder = locate(os.fspath(name))
+    card, level = read_card(folder, os.fspath(name))
+    with train_extra():
+        from qecwitness.policy.trained import TrainedPolicy
+        from qecwitness.policy.weights import load_saved
+
+    return TrainedPolicy(os.fspath(name), card, level, *load_saved(folder, card))
+
+
+def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:
+    """The folder itself, or a download of those `files` that lie at the top of a Hub repository."""
+    if os.path.isdir(name):
+        return Path(name)
+    if os.path.exists(name) or name.startswith((".", "/")):
+        raise InputError(f"{name} is not a folder. Give a folder, or a Hub id such as owner/name.")
+    with train_extra():
+        from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{name} is no folder here, and the Hugging Face Hub did not give it: "
+            f"{first_line(error)} Check the path or the id."
+        ) from None
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    """Guards imports of the training stack, and switches off its usage reports."""
+    try:
+        from huggingface_hub import constants
+
+        # The variable is read only once, on import, which may have happened already.
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("train", error.name) from None
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")[:300] + "."

@@ -1,0 +1,24 @@
+"""Whether a noise model is the one that a policy was trained on."""
+
+import math
+
+from qecwitness.model.faults import FaultModel
+
+# Stim prints a circuit's probabilities with six digits, and users round further.
+_TOLERANCE = 1e-3
+
+
+def difference(expected: FaultModel, given: FaultModel) -> str | None:
+    """How `given` differs, in words. The order of errors and their `^` parts do not count."""
+    for what in ("detectors", "observables", "atoms"):
+        theirs, ours = getattr(given, f"num_{what}"), getattr(expected, f"num_{what}")
+        if theirs != ours:
+            return f"has {theirs} {what}, not {ours}"
+    chances = {expected.atom(i): p for i, p in enumerate(expected.probabilities.tolist())}
+    atoms = list(map(given.atom, range(given.num_atoms)))
+    if chances.keys() != set(atoms) or set(expected.certain) != set(given.certain):
+        return "has errors that flip other detectors or observables"
+    for atom, p in zip(atoms, given.probabilities.tolist(), strict=True):
+        if not math.isclose(p, chances[atom], rel_tol=_TOLERANCE):
+            return f"has other error probabilities, such as {p:.4g} for {chances[atom]:.4g}"
+    return None

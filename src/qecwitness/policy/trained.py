@@ -1,0 +1,59 @@
+"""A trained model that answers syndromes. It sees the prompt, and no decoder takes part."""
+
+from typing import Any
+
+from qecwitness.errors import UnsupportedModelError
+from qecwitness.gym.bits import from_ints, to_ints
+from qecwitness.gym.levels import Level
+from qecwitness.model.faults import FaultModel, Packed
+from qecwitness.policy.card import CIRCUIT_FILE, Card
+from qecwitness.policy.sameness import difference
+from qecwitness.policy.speaker import Speaker
+
+_REMEMBERED_SYNDROMES = 1 << 20
+
+
+class TrainedPolicy:
+    """Build one with `load_policy`.
+
+    Attributes:
+        level: the level that it was trained for, rebuilt from the circuit that it carries.
+    """
+
+    def __init__(self, name: str, card: Card, level: Level, model: Any, tokenizer: Any) -> None:
+        self.name, self.card, self.level = name, card, level
+        self.speaker = Speaker(model, tokenizer)
+        self._max_tokens = self.speaker.longest_answer(level)
+        self._said: dict[int, str] = {}
+        self._accepted = level
+
+    def answer(self, level: Level, events: Packed) -> list[str]:
+        """The generated text for each row of packed detection events."""
+        if level is not self._accepted:
+            problem = difference(self.level.target.model, level.target.model)
+            if not problem and level.readout.checks != self.level.readout.checks:
+                problem = "numbers its data qubits in another way"
+            self._refuse(level.name, problem)
+            self._accepted = level
+        if len(self._said) > _REMEMBERED_SYNDROMES:
+            self._said.clear()
+        syndromes = to_ints(events)
+        if new := [syndrome for syndrome in dict.fromkeys(syndromes) if syndrome not in self._said]:
+            rows = from_ints(new, self.level.num_detectors)
+            prompts = self.level.prompts(rows, self.card.prompt_style)
+            self._said.update(zip(new, self.speaker.reply(prompts, self._max_tokens), strict=True))
+        return list(map(self._said.__getitem__, syndromes))
+
+    def predict(self, events: Packed) -> Packed:
+        """The packed observable flips of each answer. Text with no frame corrects nothing."""
+        return self.level.read_answers(events, self.answer(self.level, events))[0]
+
+    def require_own(self, model: FaultModel) -> None:
+        self._refuse("this model", difference(self.level.target.model, model))
+
+    def _refuse(self, other: str, problem: str | None) -> None:
+        if problem:
+            raise UnsupportedModelError(
+                f"The policy {self.name} was trained on {self.level.name}, and {other} {problem}. "
+                f"Use it on its own {CIRCUIT_FILE}, or train a policy for this circuit."
+            )

@@ -1,0 +1,126 @@
+"""GRPO on live episodes. Each completion is scored against the episode of its own prompt."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+from trl.trainer.grpo_config import GRPOConfig
+from trl.trainer.grpo_trainer import GRPOTrainer
+
+from qecwitness.gym.policies import teacher
+from qecwitness.gym.rewards import WEIGHTS, Score
+from qecwitness.gym.sampling import Shots, score_shots
+from qecwitness.train.monitor import commonest_share
+from qecwitness.train.session import Session
+from qecwitness.train.witnesses import rehearsed
+
+START_FOLDER = "start"
+
+
+def grpo_trainer(session: Session, checkpoint_steps: int) -> Any:
+    recipe, speaker = session.recipe, session.speaker
+    if recipe.beta and not recipe.lora_rank:
+        # Without an adapter to switch off, TRL loads the KL reference from the model's path.
+        session.save(session.out / START_FOLDER)
+        speaker.model.config.name_or_path = str(session.out / START_FOLDER)
+    config = GRPOConfig(
+        **session.trainer_options(checkpoint_steps),
+        per_device_train_batch_size=recipe.batch_size,
+        num_generations=recipe.generations,
+        max_completion_length=speaker.longest_answer(session.course.target),
+        temperature=recipe.temperature,
+        beta=recipe.beta,
+        reward_weights=list(WEIGHTS.values()),
+        # Scaling each group by its own spread would reward being right often, not by much: the
+        # best policy would no longer be the one with the highest expected reward.
+        scale_rewards="batch",
+        shuffle_dataset=False,
+        disable_dropout=True,
+    )
+    groups = Groups(session)
+    trainer: Any = GRPOTrainer(
+        speaker.model,
+        [groups.channel(name) for name in WEIGHTS],
+        config,
+        Dataset.from_dict({"group": np.arange(recipe.steps * groups.per_step)}),
+        processing_class=speaker.tokenizer,
+    )
+    # Rows are placeholders until they are due, so that episodes are fresh and follow promotions.
+    trainer.data_collator = groups.pose
+    return trainer
+
+
+class Groups:
+    """Poses episodes as dataset rows, and scores the completions that come back with those rows."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, recipe, level = session, session.recipe, session.course.target
+        self.per_step = recipe.batch_size * recipe.accumulate // recipe.generations
+        self._posed: tuple[int, list[dict[str, Any]]] = -1, []
+        self._scored: tuple[object, list[Score]] = None, []
+        events = session.witnesses
+        labels = teacher(level).predict(events) if len(events) else events
+        self._witnesses = Shots(events, labels, level.matched_flips(events))
+
+    def pose(self, rows: list[dict[str, int]]) -> list[dict[str, Any]]:
+        """TRL repeats each row once per generation, and the batch once per accumulated part."""
+        step = rows[0]["group"] // self.per_step
+        if self._posed[0] != step:
+            self._posed = step, self._episodes(step)
+        return [dict(self._posed[1][row["group"] % self.per_step]) for row in rows]
+
+    def channel(self, name: str) -> Callable[..., list[Any]]:
+        """One of the five rewards, as TRL calls it. All five come from one step of the episode."""
+
+        def reward(completions: list[str], **columns: Any) -> list[float]:
+            if self._scored[0] is not completions:
+                self._scored = completions, self._score(completions, **columns)
+            return [getattr(score, name) for score in self._scored[1]]
+
+        reward.__name__ = name
+        return reward
+
+    def _episodes(self, step: int) -> list[dict[str, Any]]:
+        session, style = self._session, self._session.recipe.prompt_style
+        level, events = session.course.level_at(step), self._witnesses.events
+        due = rehearsed(len(events), step, self.per_step) if level is session.course.target else []
+        session.level_mix.update({level.name: self.per_step - len(due), "witnesses": len(due)})
+        episodes = session.client.reset_batch(
+            self.per_step, level, prompt_style=style, seed=session.seed_for("training", step)
+        )
+        prompts = session.speaker.wrap([episode.prompt for episode in episodes])
+        rows: list[dict[str, Any]] = [
+            {"prompt": prompt, "episode_id": episode.episode_id, "witness": None, "step": step}
+            for prompt, episode in zip(prompts, episodes, strict=True)
+        ]
+        for row, turn in zip(rows, due, strict=False):
+            (prompt,) = session.speaker.wrap(level.prompts(events[turn : turn + 1], style))
+            row.update(prompt=prompt, episode_id=None, witness=turn)
+        return rows
+
+    def _score(
+        self,
+        completions: list[str],
+        episode_id: list[str | None],
+        witness: list[int | None],
+        step: list[int],
+        log_metric: Callable[[str, float], None],
+        **_: Any,
+    ) -> list[Score]:
+        session, size = self._session, self._session.recipe.generations
+        # Witnesses come first in a batch. They are scored here, with the reference's class.
+        turns = [turn for turn in witness if turn is not None]
+        shots = Shots(*(column[turns] for column in self._witnesses))
+        scores = (
+            score_shots(session.course.target, shots, completions[: len(turns)]) if turns else []
+        )
+        if ids := [name for name in episode_id if name is not None]:
+            played = session.client.step_batch(ids, completions[len(turns) :])
+            # The batch of the next step has been fetched already.
+            session.course.record(session.course.level_at(step[0]), played[::size], step[0] + 2)
+            scores += played
+        rewards = np.reshape([score.reward for score in scores], (-1, size))
+        log_metric("group_reward_std", float(rewards.std(axis=1, ddof=1).mean()))
+        log_metric("commonest_answer_share", commonest_share(completions)[1])
+        return scores

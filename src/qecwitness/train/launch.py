@@ -1,0 +1,116 @@
+"""Starts or resumes a run. Wrong input is refused before the run's folder is made."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from qecwitness.errors import InputError
+from qecwitness.gym.client import DecoderClient
+from qecwitness.gym.levels import Level, LevelLike
+from qecwitness.gym.policies import teacher
+from qecwitness.policy.card import CARD_FILE, Card, read_card
+from qecwitness.policy.loading import locate, train_extra
+from qecwitness.train import folder, recipes
+from qecwitness.train.course import Course, path_to
+from qecwitness.train.journal import METRICS_FILE, Record, open_wandb, read_records, say
+from qecwitness.train.witnesses import witness_events
+
+
+class Outcome(NamedTuple):
+    """A finished run: its policy's folder and level, and its last record of held-out episodes."""
+
+    folder: Path
+    level: Level
+    held_out: Record
+
+
+def train(
+    stage: recipes.Stage,
+    level: LevelLike,
+    out: str | os.PathLike[str],
+    *,
+    preset: str | None = None,
+    witnesses: Sequence[str | os.PathLike[str]] = (),
+    url: str | None = None,
+    wandb: str | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Outcome:
+    """Trains a policy into `out`. The same call again resumes a run that was cut short.
+
+    Args:
+        stage: "sft" or "grpo".
+        witnesses: files that `qecwitness test` wrote, or folders of them, to rehearse.
+        url: a running `qecwitness serve` to take episodes from.
+        wandb: a Weights & Biases project to report to as well.
+        threads: torch's threads; by default one for the small model, and all for any other.
+        options: fields of `recipes.Recipe`, such as `model` and `steps`. None is the default.
+    """
+    began, out = (time.monotonic(), time.process_time()), Path(out)
+    if threads is not None and threads < 1:
+        raise InputError(f"threads={threads} is out of range. Give 1 or more.")
+    given = recipes.with_preset(preset, options)
+    given["model"], start = _find_start(os.fspath(given["model"]))
+    with ExitStack() as stack:
+        client = stack.enter_context(DecoderClient(url))
+        target = client.level(level)
+        recipe = recipes.resolve(stage, target, start and start[1], given)
+        if recipe.teacher == "optimal":
+            teacher(target, "optimal")  # refuses a level that is too large
+        events = witness_events(list(map(Path, witnesses)), target)
+        if witnesses:
+            say(f"Rehearsing {len(events)} syndromes from witnesses.")
+        settings = msgspec.to_builtins(recipe) | {
+            "level": target.name,
+            "circuit": _digest(str(target.circuit).encode()),
+            "witnesses": _digest(events.tobytes()) if len(events) else None,
+        }
+        folder.check_usable(out, settings)
+        if folder.is_complete(out):
+            say(f"{out} is finished already.")
+            return _outcome(out, target)
+
+        with train_extra():
+            import torch
+
+            from qecwitness.train.fitting import fit
+            from qecwitness.train.session import Session, open_model
+
+        first = start[1].level if start else None
+        levels = path_to(target, client, first) if recipe.curriculum else [target]
+        card, speaker = open_model(recipe, start, levels)
+        # The small model's matrices are too small to share out well.
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads or (torch.get_num_threads() if card.base else 1))
+        stack.enter_context(folder.claim(out, settings))
+        wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
+        course = Course(levels, recipe.steps)
+        fit(Session(recipe, out, card, speaker, client, url, course, events), wandb_run, began)
+    return _outcome(out, target)
+
+
+def _find_start(model: str) -> tuple[str, tuple[Path, Card] | None]:
+    """The model's name from any working directory, and its folder and card if it is a policy."""
+    if model == recipes.SMALL:
+        return model, None
+    place = locate(model, [CARD_FILE])
+    name = str(place.resolve()) if os.path.isdir(model) else model
+    if not (place / CARD_FILE).exists() and not (place / folder.RUN_FILE).exists():
+        return name, None
+    place = locate(name)
+    return name, (place, read_card(place, model)[0])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _outcome(out: Path, level: Level) -> Outcome:
+    held_out = [record for record in read_records(out / METRICS_FILE) if record["kind"] == "eval"]
+    return Outcome(out, level, held_out[-1] if held_out else {})

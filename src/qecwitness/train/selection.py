@@ -1,0 +1,85 @@
+"""Chooses the syndromes worth a training step out of many fresh ones.
+
+Most natural shots are empty or repeat a few easy syndromes. The choice looks only at the syndrome,
+so the best answer to each stays what it was.
+"""
+
+import numpy as np
+import pymatching
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+
+from qecwitness.gym.bits import pack, unpack
+from qecwitness.gym.levels import Level
+from qecwitness.model.faults import Packed
+
+_FLATTENING = 0.4
+"""A syndrome that came n times is chosen in proportion to n to this power."""
+
+_CLOSE_GAP, _GAP_SCALE = 5.0, 3.0
+
+
+class Selector:
+    def __init__(self, level: Level) -> None:
+        # On a small level the rare syndromes are the hard ones. On a large one nearly all are rare.
+        self._gaps = None if level.has_optimum else _Gaps.of(level)
+
+    def __call__(
+        self, events: Packed, count: int, random: np.random.Generator
+    ) -> tuple[Packed, NDArray[np.intp]]:
+        """Distinct syndromes, and `count` indices into them in random order."""
+        distinct, _, times = _distinct(events)
+        weights = times**_FLATTENING
+        if self._gaps is not None:
+            weights *= np.exp(np.minimum(0, _CLOSE_GAP - self._gaps(distinct)) / _GAP_SCALE)
+        # Evenly spaced draws repeat no syndrome more often than its weight asks for.
+        bounds = np.cumsum(weights)
+        points = (np.arange(count) + random.random()) * (bounds[-1] / count)
+        used, order = np.unique(np.searchsorted(bounds[:-1], points), return_inverse=True)
+        return distinct[used], random.permutation(order)
+
+
+def _distinct(events: Packed) -> tuple[Packed, NDArray[np.intp], NDArray[np.intp]]:
+    """As `np.unique` of rows, by a far quicker 64-bit hash. A collision only misweighs a row."""
+    words = np.pad(events, ((0, 0), (0, -events.shape[1] % 4))).view(np.uint32)
+    keys = np.random.default_rng(0).integers(1 << 64, size=words.shape[1], dtype=np.uint64)
+    found = np.unique_all(words @ keys)
+    return events[found.indices], found.inverse_indices, found.counts
+
+
+class _Gaps:
+    """How much heavier the best matching in the other class is. A small gap is a close call."""
+
+    def __init__(self, edges: sp.csc_array, costs: NDArray[np.float64]) -> None:
+        _, component = connected_components(edges.T @ edges, directed=False)
+        self._joined = np.flatnonzero(component == component[-1])
+        self._nodes = edges.shape[1]
+        self._matching = pymatching.Matching.from_check_matrix(
+            sp.csc_matrix(edges[:, self._joined].T), costs, merge_strategy="smallest-weight"
+        )
+
+    @classmethod
+    def of(cls, level: Level) -> "_Gaps | None":
+        """None unless there is one observable along a boundary, where it can stand as a node."""
+        parts = level.target.decomposition.parts
+        edges = sp.hstack([parts.detectors, parts.observables], "csc", np.int32)
+        if level.num_observables > 1 or edges.sum(axis=1).max() > 2:
+            return None
+        gaps = cls(edges, np.abs(parts.costs))
+        try:
+            gaps(np.zeros((1, (level.num_detectors + 7) // 8), np.uint8))
+        except ValueError:  # no fault flips the observable unseen, so there is no other class
+            return None
+        return gaps
+
+    def __call__(self, events: Packed) -> NDArray[np.float64]:
+        # Without the detectors of the other basis, far fewer syndromes are distinct.
+        rows, places, _ = _distinct(pack(unpack(events, self._nodes).take(self._joined, axis=1)))
+        bits = unpack(rows, len(self._joined))
+        weights = []
+        for flipped in (0, 1):
+            bits[:, -1] = flipped
+            weights.append(self._matching.decode_batch(bits, return_weights=True)[1])
+        gaps: NDArray[np.float64] = np.abs(weights[0] - weights[1])[places]
+        return gaps

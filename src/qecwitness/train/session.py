@@ -1,0 +1,128 @@
+"""What SFT and GRPO share: the model to start from, the environment, and the trainer's settings."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import set_seed
+from transformers.utils import logging
+
+from qecwitness.gym.client import DecoderClient
+from qecwitness.gym.levels import Level
+from qecwitness.model.faults import Packed
+from qecwitness.policy.card import Card, write_card
+from qecwitness.policy.speaker import Speaker
+from qecwitness.policy.weights import (
+    fast_dtype,
+    import_bitsandbytes,
+    load_model,
+    load_saved,
+    load_tokenizer,
+)
+from qecwitness.train import small_model
+from qecwitness.train.course import Course
+from qecwitness.train.recipes import SMALL, Recipe
+
+_PURPOSES = ("training", "promotion", "held out")
+
+
+@dataclass
+class Session:
+    """One run.
+
+    Attributes:
+        url: the server that `client` talks to, if any.
+        witnesses: packed syndromes of the target level to rehearse.
+        level_mix: episodes of each level that were handed to the trainer since the last record.
+    """
+
+    recipe: Recipe
+    out: Path
+    card: Card
+    speaker: Speaker
+    client: DecoderClient
+    url: str | None
+    course: Course
+    witnesses: Packed
+    level_mix: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def small(self) -> bool:
+        return self.card.base is None
+
+    def seed_for(self, purpose: str, *place: int) -> int:
+        """Episodes follow from their place in the run, so a resumed run meets the same ones."""
+        entropy = [self.recipe.seed, _PURPOSES.index(purpose), self.recipe.stage == "grpo", *place]
+        return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0] >> 1)
+
+    def trainer_options(self, checkpoint_steps: int) -> dict[str, Any]:
+        recipe, on_gpu, dtype = self.recipe, torch.cuda.is_available(), fast_dtype()
+        return {
+            "output_dir": str(self.out),
+            "seed": recipe.seed,
+            "max_steps": recipe.steps,
+            "gradient_accumulation_steps": recipe.accumulate,
+            "learning_rate": recipe.learning_rate,
+            "lr_scheduler_type": "warmup_stable_decay",
+            "lr_scheduler_kwargs": {
+                "num_decay_steps": int(0.7 * recipe.steps),
+                "decay_type": "linear",
+            },
+            "warmup_steps": min(40, recipe.steps // 10),
+            "use_cpu": not on_gpu,
+            "bf16": dtype == torch.bfloat16 and (on_gpu or not recipe.load_in_4bit),
+            "fp16": dtype == torch.float16,
+            # It trades time for memory, which only a large model on a GPU is short of.
+            "activation_checkpointing": on_gpu and not self.small,
+            "logging_steps": max(1, min(recipe.steps // 50, 100)),
+            "save_steps": checkpoint_steps,
+            "save_total_limit": 2,
+            "report_to": "none",
+            "disable_tqdm": True,
+            "dataloader_pin_memory": False,
+            "remove_unused_columns": False,
+            "pad_to_multiple_of": None,
+        }
+
+    def save(self, folder: Path) -> None:
+        """Makes `folder` a policy. The card goes last, and marks it as complete."""
+        adapters = {"selected_adapters": ["default"]} if self.card.lora_rank else {}
+        self.speaker.model.save_pretrained(folder, **adapters)
+        self.speaker.tokenizer.save_pretrained(folder)
+        write_card(folder, self.card, self.course.target)
+
+
+def open_model(
+    recipe: Recipe, start: tuple[Path, Card] | None, levels: list[Level]
+) -> tuple[Card, Speaker]:
+    """`start` is the folder and card of `recipe.model`, if that is a trained policy."""
+    import_bitsandbytes()
+    set_seed(recipe.seed)
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    card = Card(
+        level=levels[-1].name,
+        surface=levels[-1].spec,
+        prompt_style=recipe.prompt_style,
+        base=start[1].base if start else None if recipe.model == SMALL else recipe.model,
+        lora_rank=recipe.lora_rank,
+        load_in_4bit=recipe.load_in_4bit,
+        attention=recipe.attention,
+    )
+    if start:
+        model, tokenizer = load_saved(start[0], card, trainable=True)
+        if card.base is None:
+            tokenizer = small_model.add_words(model, tokenizer, levels)
+    elif card.base is None:
+        model, tokenizer = small_model.new_model(recipe, levels)
+    else:
+        tokenizer, model = load_tokenizer(card.base), load_model(card.base, card)
+        if rank := card.lora_rank:
+            lora = LoraConfig(
+                task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear"
+            )
+            model = get_peft_model(model, lora)
+    return card, Speaker(model, tokenizer)

@@ -1,0 +1,123 @@
+"""Supervised fine-tuning on fresh episodes that a reference decoder has answered."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch.nn.functional import cross_entropy
+from trl.trainer.sft_config import SFTConfig
+from trl.trainer.sft_trainer import SFTTrainer
+
+from qecwitness.gym.levels import Level
+from qecwitness.gym.policies import teacher
+from qecwitness.gym.sampling import Sampler
+from qecwitness.model.faults import Packed
+from qecwitness.policy.weights import fast_dtype
+from qecwitness.train import packing
+from qecwitness.train.muon import Muon
+from qecwitness.train.packing import Example
+from qecwitness.train.selection import Selector
+from qecwitness.train.session import Session
+from qecwitness.train.witnesses import rehearsed
+
+_POOL_EXAMPLES = 1 << 15
+_SHOTS_PER_EXAMPLE = 12
+_LEAST_SHOTS = 1 << 14
+_EPISODES_PER_REQUEST = 1 << 11
+_WEIGHT_DECAY = 0.05
+
+
+def sft_trainer(session: Session, checkpoint_steps: int) -> Any:
+    recipe, model = session.recipe, session.speaker.model
+    # A row stands for a batch, which is made when it is due: its level is not known before.
+    config = SFTConfig(
+        **session.trainer_options(checkpoint_steps),
+        per_device_train_batch_size=1,
+        train_sampling_strategy="sequential",
+        dataset_kwargs={"skip_prepare_dataset": True},
+    )
+    muon = Muon(model, recipe.learning_rate, _WEIGHT_DECAY, fast_dtype()) if session.small else None
+    return (_SmallVocabularyTrainer if session.small else SFTTrainer)(
+        model,
+        config,
+        data_collator=Lessons(session),
+        train_dataset=Dataset.from_dict({"batch": np.arange(recipe.steps * recipe.accumulate)}),
+        processing_class=session.speaker.tokenizer,
+        optimizers=(muon, None),
+    )
+
+
+class _SmallVocabularyTrainer(SFTTrainer):
+    """The same loss from plain logits. TRL tiles it for 100,000 words, at a third of each step."""
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        targets = inputs.pop("labels").flatten()
+        logits = model(**inputs, use_cache=False).logits.flatten(0, 1)
+        return cross_entropy(logits, targets, reduction="sum") / num_items_in_batch
+
+
+class Lessons:
+    """Makes each batch from a pool of examples, which is drawn afresh when it is used up."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, recipe = session, session.recipe
+        self._batches_per_pool = max(
+            1, min(_POOL_EXAMPLES // recipe.batch_size, recipe.steps * recipe.accumulate)
+        )
+        self._teacher = cache(teacher)
+        self._selector = cache(Selector)
+        self._pool: list[Example] = []
+        self._pool_key: tuple[Level, int] | None = None
+        self._witnesses = self._examples(session.course.target, session.witnesses, "best")
+
+    def __call__(self, rows: list[dict[str, int]]) -> dict[str, torch.Tensor]:
+        examples = self.batch(rows[0]["batch"])
+        if self._session.small:
+            return packing.packed(examples)
+        return packing.padded(examples, self._session.speaker.tokenizer.pad_token_id)
+
+    def batch(self, index: int) -> list[Example]:
+        session, size = self._session, self._session.recipe.batch_size
+        level = session.course.level_at(index // session.recipe.accumulate)
+        pool, place = divmod(index, self._batches_per_pool)
+        if self._pool_key != (level, pool):
+            self._pool, self._pool_key = self._draw_pool(level, pool), (level, pool)
+        due = rehearsed(len(self._witnesses), index, size) if level is session.course.target else []
+        session.level_mix.update({level.name: size - len(due), "witnesses": len(due)})
+        fresh = self._pool[place * size + len(due) : (place + 1) * size]
+        return fresh + [self._witnesses[turn] for turn in due]
+
+    def _draw_pool(self, level: Level, number: int) -> list[Example]:
+        count = self._batches_per_pool * self._session.recipe.batch_size
+        seed = self._session.seed_for("training", self._session.course.levels.index(level), number)
+        shots = self._shots(level, max(_LEAST_SHOTS, _SHOTS_PER_EXAMPLE * count), seed)
+        distinct, order = self._selector(level)(shots, count, np.random.default_rng([seed, 1]))
+        examples = self._examples(level, distinct, self._session.recipe.teacher)
+        return [examples[index] for index in order.tolist()]
+
+    def _shots(self, level: Level, count: int, seed: int) -> Packed:
+        if self._session.url is None:  # the environment's own sampler, without the bookkeeping
+            return Sampler(level, "natural", seed).take(count).events
+        replies = (
+            self._session.client.reset_batch(
+                _EPISODES_PER_REQUEST,
+                level,
+                prompt_style="compact",
+                distribution="natural",
+                seed=seed ^ start,
+            )
+            for start in range(0, count, _EPISODES_PER_REQUEST)
+        )
+        return np.concatenate([level.pack([e.syndrome for e in reply]) for reply in replies])
+
+    def _examples(self, level: Level, events: Packed, taught_by: str) -> list[Example]:
+        if not len(events):
+            return []
+        speaker = self._session.speaker
+        labels = self._teacher(level, taught_by).answer(level, events)
+        prompts = speaker.prompt_tokens(level.prompts(events, self._session.recipe.prompt_style))
+        return list(map(Example, prompts, speaker.answer_tokens(labels)))

@@ -1,0 +1,45 @@
+"""Witnesses as extra episodes: the syndromes that `qecwitness test` caught a decoder on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from qecwitness.errors import InputError
+from qecwitness.gym.bits import from_ints, mask_of
+from qecwitness.gym.levels import Level
+from qecwitness.model.faults import Packed
+from qecwitness.policy.sameness import difference
+from qecwitness.witness.decoder import read_case, read_script
+from qecwitness.witness.format import load_witness, not_a_witness
+
+SHARE = 1 / 16
+"""Of each batch. More would let a few rare syndromes crowd out the common ones."""
+
+
+def witness_events(paths: Sequence[Path], level: Level) -> Packed:
+    """The distinct packed syndromes of the witnesses in these files and folders."""
+    syndromes = set()
+    for path in paths:
+        for file in sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]:
+            witness = load_witness(file)
+            if witness.subject != "decoder":
+                raise InputError(f"{file} is about a pipeline. Give witnesses of a decoder.")
+            target, _ = read_script(read_case(witness, file), witness.target, file)
+            if problem := difference(level.target.model, target.model):
+                raise InputError(
+                    f"{file} is not a witness for {level.name}: its model {problem}. "
+                    "Run `qecwitness test` on this level's circuit."
+                )
+            if not all(0 <= detector < level.num_detectors for detector in witness.syndrome):
+                raise not_a_witness(file, "its syndrome names a detector that the model lacks")
+            syndromes.add(mask_of(witness.syndrome))
+    return from_ints(sorted(syndromes), level.num_detectors)
+
+
+def rehearsed(count: int, batch_index: int, batch_size: int) -> list[int]:
+    """Which of `count` witnesses a batch holds. They come in turn, each once at the most."""
+    rate = min(count, batch_size * SHARE)
+    turns = np.arange(int(batch_index * rate), int((batch_index + 1) * rate))
+    chosen: list[int] = (turns % max(count, 1)).tolist()
+    return chosen

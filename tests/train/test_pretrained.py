@@ -1,0 +1,64 @@
+"""LoRA on a chat model, which goes the way that the large ones do."""
+
+import pytest
+
+pytest.importorskip("trl")
+
+import torch
+from safetensors.torch import load_file
+
+from qecwitness.errors import InputError
+from qecwitness.gym import Sampler, load_level
+from qecwitness.policy import load_policy
+from qecwitness.train import train
+from qecwitness.train.journal import read_records
+from qecwitness.train.packing import Example, padded
+from qecwitness.train.recipes import resolve
+from qecwitness.train.session import open_model
+
+
+@pytest.mark.parametrize("four_bit", [False, True])
+def test_lora_sft_then_grpo(tmp_path, chat_model, quick_level, four_bit):
+    common = {"batch_size": 4, "eval_episodes": 2, "learning_rate": 0.02}
+    first = {"model": chat_model, "load_in_4bit": four_bit, "prompt_style": "compact"}
+    sft = train("sft", quick_level, tmp_path / "sft", steps=12, **first, **common).folder
+    losses = [record["loss"] for record in read_records(sft / "metrics.jsonl") if "loss" in record]
+    assert losses[-1] < losses[0] - 0.3
+    grpo = train("grpo", quick_level, tmp_path / "grpo", model=sft, steps=2, **common)
+
+    before, after = (load_file(f / "adapter_model.safetensors") for f in (sft, grpo.folder))
+    assert before.keys() == after.keys()
+    assert not (grpo.folder / "model.safetensors").exists()
+    policy = load_policy(grpo.folder)
+    assert getattr(policy.speaker.model, "is_loaded_in_4bit", False) == four_bit
+    samples = read_records(grpo.folder / "samples.jsonl")[-2:]
+    limit = policy.speaker.longest_answer(policy.level)
+    said = policy.speaker.reply([sample["prompt"] for sample in samples], limit)
+    assert said == [sample["answer"] for sample in samples]
+
+
+def test_answering_does_not_change_the_gradients_of_a_4_bit_model(chat_model):
+    level = load_level("L1_warmup")
+    recipe = resolve("sft", level, None, {"model": str(chat_model), "load_in_4bit": True})
+    speaker = open_model(recipe, None, [level])[1]
+    batch = padded([Example([5, 6, 7], [8, 9, 0])], 0)
+    adapters = [weight for weight in speaker.model.train().parameters() if weight.requires_grad]
+    before = torch.autograd.grad(speaker.model(**batch).loss, adapters)
+    speaker.reply(["L1 ="], 2)
+    torch.testing.assert_close(torch.autograd.grad(speaker.model(**batch).loss, adapters), before)
+
+
+def test_a_pretrained_model_gets_the_geometry_in_its_chat_template(tmp_path, chat_model):
+    train("sft", "L1_warmup", tmp_path, model=chat_model, steps=0, eval_episodes=1)
+    policy = load_policy(tmp_path)
+    assert policy.card.prompt_style == "geometry"
+    (prompt,) = policy.level.prompts(Sampler(policy.level, seed=0).take(1).events)
+    (tokens,) = policy.speaker.prompt_tokens([prompt])
+    assert policy.speaker.tokenizer.decode(tokens) == f"<|turn|>{prompt}<|end|><|turn|>"
+
+
+def test_a_folder_without_a_model_is_refused(tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="Cannot load"):
+        train("sft", "L1_warmup", tmp_path / "out", model=tmp_path / "empty")
+    assert not (tmp_path / "out").exists()
