@@ -1,0 +1,203 @@
+"""The environment itself: hands out episodes and scores answers, for any number of clients."""
+
+import hashlib
+import math
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import repeat
+
+from qecwitness.errors import InputError
+from qecwitness.gym.bits import unpack
+from qecwitness.gym.ledger import Episode, Ledger
+from qecwitness.gym.levels import Level, LevelLike, load_level
+from qecwitness.gym.messages import Observation, State
+from qecwitness.gym.prompts import PromptStyle, check_style
+from qecwitness.gym.rewards import Score
+from qecwitness.gym.sampling import Distribution, Sampler, check_distribution, check_seed
+from qecwitness.model.faults import Packed
+
+ANONYMOUS = ""
+"""The client id shared by callers that give none. It has no curriculum."""
+
+_LOOKAHEAD_BITS = 1 << 16
+_MAX_LOOKAHEAD = 512
+
+# Prompt, syndrome bits, and the effects of the real error and of PyMatching's frame.
+_Posed = tuple[str, list[int], int, int]
+
+
+class _Stream:
+    """Poses episodes many at a time, however few are asked for."""
+
+    def __init__(self, sampler: Sampler, style: PromptStyle, lookahead: int) -> None:
+        self._sampler, self._style, self._lookahead = sampler, style, lookahead
+        self._ready: list[_Posed] = []
+
+    def events(self, count: int) -> Packed:
+        return self._sampler.take(count).events
+
+    def take(self, count: int) -> list[_Posed]:
+        if len(self._ready) < count:
+            level = self._sampler.level
+            events, flips, matched = self._sampler.take(
+                max(count - len(self._ready), self._lookahead)
+            )
+            self._ready += zip(
+                level.prompts(events, self._style),
+                unpack(events, level.num_detectors).tolist(),
+                level.effects.of_shots(events, flips),
+                level.effects.of_shots(events, matched),
+                strict=True,
+            )
+        taken = self._ready[:count]
+        del self._ready[:count]
+        return taken
+
+
+class Engine:
+    """Safe to call from several threads.
+
+    Args:
+        seed: makes the stream of episodes repeatable. Ids are random regardless.
+        secret: mixed into every seed, so that whoever picks a seed cannot work out the outcomes.
+        find_level: which levels there are.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = None,
+        secret: bytes = b"",
+        ledger: Ledger | None = None,
+        find_level: Callable[[LevelLike], Level] = load_level,
+    ) -> None:
+        check_seed(seed)
+        self.ledger = Ledger(1 << 20, math.inf) if ledger is None else ledger
+        self._seed = secrets.randbits(128) if seed is None else seed
+        self._secret, self._streams_opened = secret, 0
+        self._find_level = find_level
+        self._level_named = lru_cache(16)(find_level)
+        self._stream = lru_cache(32)(self._open_stream)
+        self._last_circuit: Level | None = None
+        self._lock = threading.Lock()
+
+    def level(self, level: LevelLike) -> Level:
+        if isinstance(level, Level):
+            return level
+        if level.__hash__ is not None:
+            return self._level_named(level)
+        # A circuit can change, so it is compared with a copy and cannot be a key.
+        if self._last_circuit is None or self._last_circuit.circuit != level:
+            self._last_circuit = self._find_level(level)
+        return self._last_circuit
+
+    def reset(
+        self,
+        client_id: str,
+        count: int,
+        level: "LevelLike | None",
+        prompt_style: PromptStyle,
+        distribution: Distribution,
+        seed: int | None,
+    ) -> list[Observation]:
+        """Only unseeded training episodes at the client's current level count for promotion."""
+        self._check_count(count)
+        check_style(prompt_style)
+        check_distribution(distribution)
+        check_seed(seed)
+        with self._lock:
+            account = self.ledger.account(client_id)
+            curriculum = account.curriculum
+            chosen = self.level(curriculum.level if level is None else level)
+            posed = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
+            counts = (
+                chosen.name == curriculum.level
+                and distribution == "training"
+                and seed is None
+                and client_id != ANONYMOUS
+            )
+            tickets = curriculum.issue(count) if counts else repeat(None, count)
+            deadline, scorer = self.ledger.clock() + self.ledger.lifetime, chosen.scorer
+            episodes = [
+                Episode(account, scorer, deadline, actual, matched, ticket)
+                for (_, _, actual, matched), ticket in zip(posed, tickets, strict=True)
+            ]
+            ids = self.ledger.add(account, episodes)
+        name, basis = chosen.name, chosen.logical_basis
+        return [
+            Observation(episode_id, name, prompt, syndrome, basis)
+            for episode_id, (prompt, syndrome, _, _) in zip(ids, posed, strict=True)
+        ]
+
+    def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
+        """Where an id is repeated, every answer is scored and the first counts for promotion."""
+        if len(episode_ids) != len(texts):
+            raise InputError(f"{len(texts)} texts for {len(episode_ids)} ids. Give one for each.")
+        if not all(map(isinstance, [*episode_ids, *texts], repeat(str))):
+            raise InputError("An episode id or an answer is not a str. Give text such as '0:X'.")
+        scores = []
+        with self._lock:
+            for episode, text in zip(self.ledger.finish(episode_ids), texts, strict=True):
+                score = episode.scorer.score(text, episode.actual, episode.matched)
+                scores.append(score)
+                episode.account.answered += 1
+                if episode.ticket is not None:
+                    episode.account.curriculum.record(episode.ticket, score.logical_correction)
+                    episode.ticket = None
+        return scores
+
+    def sample(
+        self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
+    ) -> Packed:
+        self._check_count(count)
+        check_distribution(distribution)
+        check_seed(seed)
+        with self._lock:
+            return self._stream_for(self.level(level), "compact", distribution, seed).events(count)
+
+    def decode(self, level: LevelLike, syndromes: Sequence[Sequence[int]]) -> list[str]:
+        with self._lock:
+            chosen = self.level(level)
+            events = chosen.pack(syndromes)
+            return chosen.answers(events, _match(chosen, events))
+
+    def state(self, client_id: str) -> State:
+        with self._lock:
+            self.ledger.sweep()
+            account = self.ledger.peek(client_id)
+            return State(account.answered, len(account.open), account.curriculum.progress)
+
+    def close(self, client_id: str) -> None:
+        with self._lock:
+            self.ledger.close(client_id)
+
+    def _check_count(self, count: int) -> None:
+        if not 0 < count <= self.ledger.capacity:
+            raise InputError(f"count={count} is out of range. Ask for 1 to {self.ledger.capacity}.")
+
+    def _stream_for(
+        self, level: Level, style: PromptStyle, distribution: Distribution, seed: int | None
+    ) -> _Stream:
+        if seed is None:
+            return self._stream(level, style, distribution)
+        return _Stream(Sampler(level, distribution, self._mix(seed)), style, 0)
+
+    def _open_stream(self, level: Level, style: PromptStyle, distribution: Distribution) -> _Stream:
+        self._streams_opened += 1
+        sampler = Sampler(level, distribution, self._mix(self._seed, self._streams_opened))
+        return _Stream(sampler, style, min(_LOOKAHEAD_BITS // level.num_detectors, _MAX_LOOKAHEAD))
+
+    def _mix(self, *numbers: int) -> int:
+        text = " ".join(map(hex, numbers)).encode()
+        return int.from_bytes(hashlib.blake2b(text, key=self._secret, digest_size=16).digest())
+
+
+def _match(level: Level, events: Packed) -> Packed:
+    try:
+        return level.matched_flips(events)
+    except ValueError:
+        raise InputError(
+            f"No fault of {level.name} gives this syndrome. Pass one from an observation."
+        ) from None

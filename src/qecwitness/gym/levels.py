@@ -1,0 +1,207 @@
+"""Levels: a noisy memory circuit, with everything needed to pose and judge its episodes."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pymatching
+import stim
+
+from qecwitness.errors import InputError, did_you_mean
+from qecwitness.gym import surface
+from qecwitness.gym.bits import pack
+from qecwitness.gym.effects import Effects
+from qecwitness.gym.geometry import Geometry, describe
+from qecwitness.gym.prompts import Prompter
+from qecwitness.gym.readout import find_readout
+from qecwitness.gym.rewards import Scorer
+from qecwitness.model.faults import Packed
+from qecwitness.model.limits import check_size, refuse_past
+from qecwitness.model.noise import MAX_P, si1000
+from qecwitness.model.target import load_target, read_stim_file
+from qecwitness.reference import optimal
+
+MAX_DETECTORS = 20_000
+MAX_MEASUREMENTS = 50_000
+
+LevelLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | Level"
+
+
+class SurfaceSpec(NamedTuple):
+    """A rotated surface code memory under SI1000 noise."""
+
+    distance: int
+    rounds: int
+    p: float
+    basis: str = "Z"
+
+    def __str__(self) -> str:
+        return f"d={self.distance},rounds={self.rounds},p={self.p},basis={self.basis}"
+
+    @property
+    def size(self) -> int:
+        """The number of detectors, give or take one."""
+        return (self.distance**2 - 1) * self.rounds
+
+
+NAMED_LEVELS = {
+    "L1_warmup": SurfaceSpec(3, 1, 1e-4),
+    "L2_target": SurfaceSpec(3, 3, 1e-3),
+    "L3_stretch": SurfaceSpec(5, 5, 1e-3),
+}
+_SPEC_EXAMPLE = "d=5,rounds=3,p=0.002,basis=X"
+
+
+class Level:
+    """Build one with `load_level`. Events and flips are packed as Stim and sinter pack them.
+
+    Attributes:
+        target: the circuit's error model, as decoders get it and as atoms.
+        logical_basis: the letter of the basis that the data are read out in; several if mixed.
+    """
+
+    def __init__(self, name: str, circuit: stim.Circuit, spec: SurfaceSpec | None = None) -> None:
+        check_size(circuit, name)
+        refuse_past(MAX_DETECTORS, circuit.num_detectors, "detectors", name)
+        refuse_past(MAX_MEASUREMENTS, circuit.num_measurements, "measurements", name)
+        self.name, self.circuit, self.spec = name, circuit, spec
+        self.target = load_target(circuit, name=name)
+        if not self.target.decomposition.matchable:
+            raise InputError(
+                f"{name} has errors that do not split into edges, so PyMatching, which two of the "
+                "rewards compare with, cannot decode it. Use a code that matching can decode."
+            )
+        self.readout = find_readout(circuit, name)
+        self.effects = Effects(self.readout)
+        if not self.effects.every_class_has_a_frame:
+            raise InputError(
+                f"{name} has an observable that is a product of its checks and other observables. "
+                "Keep only independent logical operators as observables."
+            )
+        self.num_qubits = len(self.readout.qubits)
+        self.num_detectors: int = circuit.num_detectors
+        self.num_observables: int = circuit.num_observables
+        self.logical_basis = "".join(sorted(set(self.readout.bases)))
+        self.scorer = Scorer(self.effects, self.num_qubits)
+        self._matching = pymatching.Matching.from_detector_error_model(self.target.dem)
+
+    def __repr__(self) -> str:
+        return f"<Level {self.name}>"
+
+    def __reduce__(self) -> tuple[type["Level"], tuple[object, ...]]:
+        return Level, (self.name, self.circuit, self.spec)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        plaquettes = surface.plaquettes(self.spec.distance) if self.spec else []
+        return describe(self.circuit, self.readout, plaquettes)
+
+    @cached_property
+    def prompts(self) -> Prompter:
+        """Call it as `level.prompts(events, style)`."""
+        tag = self.name[:2] if self.name in NAMED_LEVELS else "L"
+        return Prompter(tag, self.geometry, self.effects)
+
+    @property
+    def has_optimum(self) -> bool:
+        return optimal.fits(self.target.model)
+
+    @cached_property
+    def optimum(self) -> optimal.Optimum:
+        return optimal.Optimum(self.target.model)
+
+    def matched_flips(self, events: Packed) -> Packed:
+        """PyMatching's prediction."""
+        flips: Packed = self._matching.decode_batch(
+            events, bit_packed_shots=True, bit_packed_predictions=True
+        )
+        return flips
+
+    def answers(self, events: Packed, flips: Packed) -> list[str]:
+        """For each shot, the text of the reference frame with its net syndrome and these flips."""
+        return list(map(self.effects.text, self.effects.of_shots(events, flips)))
+
+    def read_answers(self, events: Packed, texts: Sequence[str]) -> tuple[Packed, list[bool]]:
+        """The flips that each text predicts, and whether it could be parsed at all."""
+        readings = list(map(self.scorer.read, texts))
+        flips = self.effects.flips(events, [reading.effect for reading in readings])
+        return flips, [reading.compliance > 0 for reading in readings]
+
+    def pack(self, syndromes: Sequence[Sequence[int]]) -> Packed:
+        """Checks rows of syndrome bits, as observations hold them, and packs them."""
+        try:
+            # Iterating keeps bytes() from reading an array's memory, or a number as a length.
+            rows = [bytes(row if isinstance(row, list) else map(int, row)) for row in syndromes]
+        except (TypeError, ValueError):
+            rows = [b"\2"]
+        data = b"".join(rows)
+        if data.translate(None, b"\0\1"):
+            raise InputError("A syndrome is a list of bits. Give only 0 and 1.")
+        if wrong := set(map(len, rows)) - {self.num_detectors}:
+            raise InputError(
+                f"The syndrome has {wrong.pop()} bits, and {self.name} has {self.num_detectors} "
+                "detectors. Give one bit per detector."
+            )
+        return pack(np.frombuffer(data, np.uint8).reshape(len(rows), self.num_detectors))
+
+
+def load_level(source: LevelLike) -> Level:
+    """Takes a name, text like `d=5,rounds=3,p=0.002,basis=X`, a `.stim` file or a circuit."""
+    if isinstance(source, Level):
+        return source
+    if isinstance(source, stim.Circuit):
+        return Level("circuit", source.copy())
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"level={source!r} is not a name, a path or a stim.Circuit.")
+    name = os.fspath(source)
+    if name.lower().endswith(".stim"):
+        return Level(Path(name).name, read_stim_file(Path(name)))
+    return surface_level(parse_spec(name))
+
+
+@lru_cache(8)
+def surface_level(spec: SurfaceSpec) -> Level:
+    name = next((name for name, named in NAMED_LEVELS.items() if named == spec), str(spec))
+    refuse_past(MAX_DETECTORS, spec.size, "detectors", name)
+    circuit = surface.memory_circuit(spec.distance, spec.rounds, spec.basis)
+    return Level(name, si1000(circuit, spec.p), spec)
+
+
+def parse_spec(name: str) -> SurfaceSpec:
+    """Only `d` is required: there are d rounds at p=0.001 in the Z basis unless stated."""
+    if name in NAMED_LEVELS:
+        return NAMED_LEVELS[name]
+    shown = repr(name[:80])
+    if "=" not in name or len(name) > 200:
+        starts = [known for known in NAMED_LEVELS if known.lower().startswith(name.lower())]
+        raise InputError(
+            f"There is no level {shown}."
+            f"{did_you_mean(starts[0] if len(starts) == 1 else name[:80], NAMED_LEVELS)} "
+            f"Use {', '.join(NAMED_LEVELS)}, a surface code such as {_SPEC_EXAMPLE}, or a "
+            "*.stim file (for a server, one that it was started with)."
+        )
+    items = [item.partition("=") for item in re.sub(r"\s", "", name).split(",")]
+    fields = {{"distance": "d", "r": "rounds"}.get(key, key): value for key, _, value in items}
+    try:
+        distance = int(fields["d"])
+        rounds, p = int(fields.get("rounds", distance)), float(fields.get("p", 1e-3))
+        spec = SurfaceSpec(distance, rounds, p, fields.get("basis", "Z").upper())
+    except (KeyError, ValueError):
+        spec = None
+    if not spec or len(fields) < len(items) or fields.keys() - {"d", "rounds", "p", "basis"}:
+        raise InputError(f"Cannot read level {shown}. Write it like {_SPEC_EXAMPLE}.")
+    if (
+        spec.distance < 2
+        or spec.rounds < 1
+        or not 0 < spec.p < MAX_P
+        or spec.basis not in ("X", "Z")
+    ):
+        raise InputError(
+            f"Level {shown} is out of range. Choose d >= 2, rounds >= 1, 0 < p < {MAX_P}, "
+            "and basis X or Z."
+        )
+    return spec

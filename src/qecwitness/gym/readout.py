@@ -1,0 +1,138 @@
+"""What the final readout of a memory circuit can see: its data qubits, checks and observables.
+
+A check's detectors, XORed over all rounds, leave only final measurements of data qubits. That
+XOR is the check's *net parity*. It is the syndrome of the error left on the data, and so of a
+right frame. All of it is found from the circuit's own annotations, by elimination over GF(2).
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import stim
+
+from qecwitness.errors import InputError
+from qecwitness.gym.bits import Span, mask_of, ones
+
+_BASES = {"M": "Z", "MR": "Z", "MX": "X", "MRX": "X", "MY": "Y", "MRY": "Y"}
+
+
+class Parity(NamedTuple):
+    """A parity of data qubits at the readout, and the detectors that go with it, as bit masks.
+
+    For a check, the detectors add up to that parity. For an observable, they add up to the
+    difference between the observable and that parity, and there are usually none.
+    """
+
+    qubits: int
+    detectors: int
+
+
+class Source(NamedTuple):
+    """The last measurement in a detector: its qubit, and how often that had been measured."""
+
+    qubit: int | None
+    round: int
+
+
+@dataclass(frozen=True)
+class Readout:
+    """Data qubits are numbered from 0, in the order of their indices in the circuit.
+
+    Attributes:
+        qubits: each data qubit's index in the circuit.
+        bases: the letter of the basis that each is measured in.
+        sources: one per detector.
+    """
+
+    qubits: tuple[int, ...]
+    bases: str
+    checks: tuple[Parity, ...]
+    observables: tuple[Parity, ...]
+    sources: tuple[Source, ...]
+
+
+def find_readout(circuit: stim.Circuit, name: str) -> Readout:
+    sources, last, detectors, observables = _records(circuit)
+    # An ancilla's last result is either known from detectors alone or part of no final parity.
+    known = Span()
+    for detector in detectors:
+        known.add(detector, 0)
+    candidates = mask_of(index for index, _ in last.values() if known.reduce(1 << index)[0])
+    random_ancillas = 0
+    for detector in detectors:
+        touched = detector & candidates
+        if touched.bit_count() == 1 and sources[touched.bit_length() - 1].round > 1:
+            random_ancillas |= touched
+    final = candidates & ~random_ancillas
+
+    # Early detectors go in first, so that each check is closed by one detector of the readout.
+    earlier = Span()
+    checks = []
+    for index in sorted(range(len(detectors)), key=lambda i: bool(detectors[i] & final)):
+        if not earlier.add(detectors[index] & ~final, 1 << index):
+            used = earlier.reduce(detectors[index] & ~final)[1] | 1 << index
+            if records := _total(detectors, used):
+                checks.append((records, used))
+    logicals = []
+    for index, observable in enumerate(observables):
+        rest, used = earlier.reduce(observable & ~final)
+        logicals.append((observable ^ _total(detectors, used), used))
+        if rest or not logicals[-1][0]:
+            raise InputError(
+                f"{name} is not a memory experiment: observable {index} is not a parity of the "
+                "final single-qubit measurements, so no Pauli frame on the data can correct it. "
+                "End the circuit by measuring the data qubits with M, MX or MY."
+            )
+    if not checks:
+        raise InputError(
+            f"{name} has no check whose detectors add up to a parity of the final readout. "
+            "Add the detectors that compare the data measurements with the last round."
+        )
+
+    data = sorted(q for q, (i, _) in last.items() if any(r >> i & 1 for r, _ in checks + logicals))
+    number = {last[qubit][0]: position for position, qubit in enumerate(data)}
+
+    def parities(found: list[tuple[int, int]]) -> tuple[Parity, ...]:
+        return tuple(Parity(mask_of(number[i] for i in ones(r)), used) for r, used in found)
+
+    return Readout(
+        tuple(data),
+        "".join(last[qubit][1] for qubit in data),
+        parities(checks),
+        parities(logicals),
+        tuple(sources[d.bit_length() - 1] if d else Source(None, 0) for d in detectors),
+    )
+
+
+def _total(detectors: list[int], chosen: int) -> int:
+    records = 0
+    for index in ones(chosen):
+        records ^= detectors[index]
+    return records
+
+
+def _records(
+    circuit: stim.Circuit,
+) -> tuple[list[Source], dict[int, tuple[int, str]], list[int], list[int]]:
+    """Each measurement; each qubit's last one; the measurements of detectors and observables."""
+    sources: list[Source] = []
+    last: dict[int, tuple[int, str]] = {}
+    times: Counter[int] = Counter()
+    detectors, observables = [], [0] * circuit.num_observables
+    for instruction in circuit.flattened():
+        if instruction.name in _BASES:
+            for target in instruction.targets_copy():
+                times[target.value] += 1
+                last[target.value] = len(sources), _BASES[instruction.name]
+                sources.append(Source(target.value, times[target.value]))
+        elif instruction.name in ("DETECTOR", "OBSERVABLE_INCLUDE"):
+            targets = [t for t in instruction.targets_copy() if t.is_measurement_record_target]
+            records = mask_of(len(sources) + target.value for target in targets)
+            if instruction.name == "DETECTOR":
+                detectors.append(records)
+            else:
+                observables[int(instruction.gate_args_copy()[0])] ^= records
+        else:
+            sources += [Source(None, 0)] * instruction.num_measurements
+    return sources, last, detectors, observables

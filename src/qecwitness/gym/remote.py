@@ -1,0 +1,127 @@
+"""The engine's calls, made over HTTP. Needs neither OpenEnv nor the server's code."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+import numpy as np
+
+from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.gym.ledger import UnknownEpisodeError
+from qecwitness.gym.levels import Level, LevelLike, SurfaceSpec
+from qecwitness.gym.messages import Observation, State
+from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.rewards import Score
+from qecwitness.gym.sampling import Distribution
+from qecwitness.model.faults import Packed
+from qecwitness.model.target import parse_stim
+
+_T = TypeVar("_T")
+_TIMEOUT = httpx.Timeout(120, connect=10)
+
+
+class ServerError(QecWitnessError):
+    """The server could not be reached, or did not answer as this environment does."""
+
+
+class _Source(msgspec.Struct):
+    name: str
+    circuit: str
+    spec: SurfaceSpec | None
+
+
+class RemoteEngine:
+    def __init__(self, base_url: str) -> None:
+        self._url = base_url
+        try:
+            self._http = httpx.Client(base_url=base_url, timeout=_TIMEOUT)
+        except httpx.InvalidURL as error:
+            raise InputError(
+                f"{base_url!r}: {error}. Give one like http://127.0.0.1:7860."
+            ) from None
+        self._levels: dict[str, Level] = {}
+
+    def level(self, level: LevelLike) -> Level:
+        if (name := _name(level)) not in self._levels:
+            source = self._call("GET", "/level", _Source, params={"name": name})
+            circuit = parse_stim(source.circuit, ".stim", source.name)
+            self._levels[name] = Level(source.name, circuit, source.spec)
+        return self._levels[name]
+
+    def reset(
+        self,
+        client_id: str,
+        count: int,
+        level: "LevelLike | None",
+        prompt_style: PromptStyle,
+        distribution: Distribution,
+        seed: int | None,
+    ) -> list[Observation]:
+        return self._post(
+            "/batch/reset",
+            list[Observation],
+            client_id=client_id,
+            count=count,
+            level=None if level is None else _name(level),
+            prompt_style=prompt_style,
+            distribution=distribution,
+            seed=seed,
+        )
+
+    def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
+        return self._post("/batch/step", list[Score], episode_ids=episode_ids, texts=texts)
+
+    def sample(
+        self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
+    ) -> Packed:
+        fields = {"count": count, "level": _name(level), "distribution": distribution, "seed": seed}
+        data = self._post("/batch/sample", bytearray, **fields)
+        return np.frombuffer(data, np.uint8).reshape(count, -1)
+
+    def decode(self, level: LevelLike, syndromes: Sequence[Sequence[int]]) -> list[str]:
+        return self._post("/batch/decode", list[str], level=_name(level), syndromes=syndromes)
+
+    def state(self, client_id: str) -> State:
+        return self._call("GET", "/state", State, params={"client_id": client_id})
+
+    def disconnect(self) -> None:
+        self._http.close()
+
+    def _post(self, path: str, reply: type[_T], **fields: object) -> _T:
+        try:
+            body = msgspec.json.encode(fields, enc_hook=lambda array: array.tolist())
+        except (AttributeError, UnicodeEncodeError) as error:
+            raise InputError(f"Cannot send this: {error}. Use text, numbers and lists.") from None
+        return self._call(
+            "POST", path, reply, content=body, headers={"content-type": "application/json"}
+        )
+
+    def _call(self, method: str, path: str, reply: type[_T], **request: Any) -> _T:
+        try:
+            response = self._http.request(method, path, **request)
+        except httpx.HTTPError as error:
+            raise ServerError(
+                f"Cannot reach {self._url}: {error}. Start it with: qecwitness serve"
+            ) from None
+        try:
+            if response.status_code in (410, 413, 422):
+                kind = UnknownEpisodeError if response.status_code == 410 else InputError
+                raise kind(msgspec.json.decode(response.content, type=dict[str, str])["detail"])
+            return msgspec.json.decode(response.content, type=reply)
+        except (msgspec.DecodeError, KeyError):
+            raise ServerError(
+                f"{self._url} answered {path} with status {response.status_code} and "
+                f"{response.text[:200]!r}. Check that it is a qecwitness server."
+            ) from None
+
+
+def _name(level: LevelLike) -> str:
+    if isinstance(level, Level):
+        return level.name
+    if isinstance(level, str | os.PathLike):
+        return os.path.basename(level)
+    raise InputError(
+        "A circuit cannot be sent to a server. Start it with: qecwitness serve --level FILE.stim"
+    )
