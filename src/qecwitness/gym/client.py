@@ -66,7 +66,7 @@ class DecoderClient:
         return self._engine.step([episode_id], [text])[0]
 
     def step_batch(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
-        """Repeat an id to score a group of answers to one episode; the first is the official one."""
+        """Repeat an id to score a group of answers to one episode."""
         return self._engine.step(episode_ids, texts)
 
     def sample(

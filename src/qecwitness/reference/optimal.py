@@ -19,7 +19,9 @@ MAX_BITS = 25
 """Detectors plus observables. The table then takes 256 MiB."""
 
 _BITS_PER_PASS = 5
-_BLOCK = 1 << 15  # entries that stay in the cache during a product
+# Entries per product: few enough to stay in the cache, and for BLAS not to start threads, which
+# made the transform ten times slower on busy cores.
+_BLOCK = 1 << 12
 
 _Floats = NDArray[np.float64]
 _Ints = NDArray[np.int64]

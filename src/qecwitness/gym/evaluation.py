@@ -1,0 +1,197 @@
+"""Measures a policy on the natural distribution, beside PyMatching and the exact optimum."""
+
+import math
+import time
+from collections.abc import Sequence
+from operator import attrgetter
+
+import numpy as np
+import scipy.stats
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from qecwitness.errors import InputError
+from qecwitness.gym.client import DecoderClient
+from qecwitness.gym.levels import Level, LevelLike, load_level
+from qecwitness.gym.policies import Policy, teacher
+from qecwitness.gym.rewards import WEIGHTS, Score
+from qecwitness.gym.sampling import Sampler, check_seed, score_shots
+from qecwitness.model.faults import Packed
+from qecwitness.reference.optimal import as_indices
+
+MAX_EXACT_SYNDROMES = 200_000
+_LOCAL_BATCH_BITS = 1 << 21
+_SERVED_BATCH_BITS = 1 << 17
+_SERVED_BATCH = 2048
+_NUMBERS = ("reward", *WEIGHTS)
+
+
+class Tally(Struct):
+    """Means over some episodes. `interval` is the 95% Clopper-Pearson interval of the rate.
+
+    An answer that cannot be parsed is a logical error.
+    """
+
+    episodes: int
+    logical_errors: int
+    logical_error_rate: float
+    interval: tuple[float, float]
+    mean_reward: float
+    channels: dict[str, float]
+
+
+class Comparison(Struct):
+    """The same shots given to a rival. `p_value` is McNemar's exact two-sided test."""
+
+    logical_error_rate: float
+    interval: tuple[float, float]
+    won: int
+    lost: int
+    p_value: float
+
+
+class Distance(Struct):
+    """How far the policy is from the best possible, without sampling noise.
+
+    Attributes:
+        logical_error_rate: the optimum's.
+        syndromes: how many of the likeliest syndromes the policy answered for the exact sum.
+        policy_error_rate: bounds on the policy's rate, from best and worst answers to the rest.
+        ratio: those bounds over the optimum's rate.
+    """
+
+    logical_error_rate: float
+    syndromes: int
+    policy_error_rate: tuple[float, float]
+    ratio: tuple[float, float]
+
+
+class Evaluation(Tally):
+    """`nontrivial` covers the episodes with a detection event, and is None if there were none."""
+
+    policy: str
+    level: str
+    seed: int | None
+    seconds: float
+    nontrivial: Tally | None
+    versus: dict[str, Comparison]
+    optimum: Distance | None
+    format: int = 1
+
+
+def evaluate(
+    policy: Policy,
+    level: LevelLike,
+    *,
+    episodes: int,
+    seed: int | None = None,
+    client: DecoderClient | None = None,
+    name: str = "policy",
+    exact_syndromes: int | None = None,
+) -> Evaluation:
+    """Scores the text that a policy gives for fresh episodes.
+
+    Args:
+        client: plays the episodes through this client, which may be of a server.
+        exact_syndromes: the size of the exact sum on a small level; 0 leaves it out. By default
+            as many as `episodes`, up to 200,000, so that it at most doubles the policy's work.
+    """
+    if episodes < 1:
+        raise InputError(f"episodes={episodes} would measure nothing. Ask for 1 or more.")
+    check_seed(seed)
+    started = time.monotonic()
+    level = client.level(level) if client else load_level(level)
+    sampler, seeds = Sampler(level, "natural", seed), np.random.default_rng(seed)
+    correlated = teacher(level, "pymatching-correlated")
+    size = (_SERVED_BATCH_BITS if client else _LOCAL_BATCH_BITS) // level.num_detectors
+    size = min(size, _SERVED_BATCH) if client else size
+
+    totals = np.zeros((2, 1 + len(_NUMBERS)))
+    pairs = {rival: np.zeros(4, int) for rival in ("pymatching", "pymatching-correlated")}
+    for start in range(0, episodes, size):
+        count = min(size, episodes - start)
+        if client:
+            batch_seed = None if seed is None else int(seeds.integers(1 << 62))
+            events, scores, rival = _play(client, policy, correlated, level, count, batch_seed)
+        else:
+            shots = sampler.take(count)
+            events, scores = (
+                shots.events,
+                score_shots(level, shots, policy.answer(level, shots.events)),
+            )
+            rival = (correlated.predict(events) == shots.flips).all(axis=1)
+        numbers = np.array(list(map(attrgetter(*_NUMBERS, "pymatching_correct"), scores)))
+        for row, chosen in enumerate([numbers, numbers[events.any(axis=1)]]):
+            totals[row] += len(chosen), *chosen[:, :-1].sum(axis=0)
+        right = numbers[:, _NUMBERS.index("logical_correction")].astype(int)
+        for table, other in zip(pairs.values(), [numbers[:, -1], rival], strict=True):
+            table += np.bincount(2 * right + other.astype(int), minlength=4)
+
+    if exact_syndromes is None:
+        exact_syndromes = min(episodes, MAX_EXACT_SYNDROMES)
+    distance = (
+        _distance(policy, level, exact_syndromes) if exact_syndromes and level.has_optimum else None
+    )
+    overall = _tally(totals[0])
+    return Evaluation(
+        *(getattr(overall, field) for field in Tally.__struct_fields__),
+        policy=name,
+        level=level.name,
+        seed=seed,
+        seconds=round(time.monotonic() - started, 3),
+        nontrivial=_tally(totals[1]) if totals[1, 0] else None,
+        versus={rival: _comparison(table.tolist()) for rival, table in pairs.items()},
+        optimum=distance,
+    )
+
+
+def exact_error_rate(policy: Policy, level: LevelLike, syndromes: int) -> tuple[float, float]:
+    """Bounds on a deterministic policy's logical error rate, from its likeliest syndromes."""
+    return _distance(policy, load_level(level), syndromes).policy_error_rate
+
+
+def _distance(policy: Policy, level: Level, syndromes: int) -> Distance:
+    if syndromes < 1:
+        raise InputError(f"syndromes={syndromes} would measure nothing. Ask for 1 or more.")
+    optimum = level.optimum
+    events = optimum.likeliest(syndromes)
+    flips, parsed = level.read_answers(events, policy.answer(level, events))
+    joint = optimum.joint(events)
+    right = joint[np.arange(len(events)), as_indices(flips)] * parsed
+    low = optimum.error_rate + float((joint.max(axis=1) - right).sum())
+    high = max(low, 1 - float(right.sum()))
+    best = optimum.error_rate or math.nan
+    return Distance(optimum.error_rate, len(events), (low, high), (low / best, high / best))
+
+
+def _play(
+    client: DecoderClient, policy: Policy, rival: Policy, level: Level, count: int, seed: int | None
+) -> tuple[Packed, list[Score], NDArray[np.bool_]]:
+    """Only the environment knows the outcomes, so the rival answers in the same step."""
+    seen = client.reset_batch(
+        count, level, prompt_style="compact", distribution="natural", seed=seed
+    )
+    events = level.pack([observation.syndrome for observation in seen])
+    texts = [*policy.answer(level, events), *rival.answer(level, events)]
+    scores = client.step_batch([observation.episode_id for observation in seen] * 2, texts)
+    return events, scores[:count], np.array([s.logical_correction == 1 for s in scores[count:]])
+
+
+def _interval(errors: int, episodes: int) -> tuple[float, float]:
+    low, high = scipy.stats.binomtest(errors, episodes).proportion_ci()
+    return float(low), float(high)
+
+
+def _tally(totals: NDArray[np.float64]) -> Tally:
+    episodes = int(totals[0])
+    means = dict(zip(_NUMBERS, (totals[1:] / episodes).round(12).tolist(), strict=True))
+    errors = episodes - int(totals[1 + _NUMBERS.index("logical_correction")])
+    reward = means.pop("reward")
+    return Tally(episodes, errors, errors / episodes, _interval(errors, episodes), reward, means)
+
+
+def _comparison(table: Sequence[int]) -> Comparison:
+    both_wrong, lost, won, _ = table
+    errors, episodes = both_wrong + won, sum(table)
+    p_value = float(scipy.stats.binomtest(won, won + lost).pvalue) if won + lost else 1.0
+    return Comparison(errors / episodes, _interval(errors, episodes), won, lost, p_value)

@@ -1,0 +1,98 @@
+"""An evaluation for people and for files: terminal text, JSON and plots."""
+
+from pathlib import Path
+
+import msgspec
+
+from qecwitness.errors import InputError
+from qecwitness.gym.evaluation import Evaluation, Tally
+from qecwitness.gym.rewards import WEIGHTS
+
+_OURS, _OTHERS = "#2a6fbb", "#8a8f98"
+
+
+def as_json(result: Evaluation) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
+
+
+def as_text(result: Evaluation) -> str:
+    subsets = _subsets(result)
+    rows = [
+        ("", list(subsets)),
+        ("episodes", [f"{t.episodes:,}" for t in subsets.values()]),
+        ("logical error rate", [_percent(t.logical_error_rate) for t in subsets.values()]),
+        ("  95% interval", [_between(t.interval) for t in subsets.values()]),
+        ("mean reward", [f"{t.mean_reward:.4f}" for t in subsets.values()]),
+        *((f"  {c}", [f"{t.channels[c]:.4f}" for t in subsets.values()]) for c in WEIGHTS),
+    ]
+    lines = [f"{result.policy} at {result.level}, natural distribution, {result.seconds:.1f} s"]
+    lines += [f"{label:24}" + "".join(f"{cell:>24}" for cell in cells) for label, cells in rows]
+    lines += [
+        f"Against {name} ({_percent(other.logical_error_rate)} on the same shots): "
+        f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
+        for name, other in result.versus.items()
+    ]
+    if best := result.optimum:
+        lines.append(
+            f"Exact rate {_between(best.policy_error_rate)} ({best.syndromes:,} syndromes summed): "
+            f"{best.ratio[0]:.3f} to {best.ratio[1]:.3f} times the optimum's "
+            f"{_percent(best.logical_error_rate)}"
+        )
+    return "\n".join(lines)
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Name a folder.") from None
+
+
+def save(result: Evaluation, folder: Path) -> None:
+    """Writes evaluation.json, error_rate.png and channels.png."""
+    from matplotlib.figure import Figure  # slow to import, and most evaluations draw nothing
+
+    make_folder(folder)
+    (folder / "evaluation.json").write_text(as_json(result) + "\n", encoding="utf-8")
+    title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
+
+    rates = Figure((8, 3), layout="constrained").subplots()
+    for row, each in enumerate([result, *result.versus.values()]):
+        rate, (low, high) = 100 * each.logical_error_rate, each.interval
+        errors = [[rate - 100 * low], [100 * high - rate]]
+        rates.errorbar(rate, row, xerr=errors, fmt="o", capsize=4, color=_OTHERS if row else _OURS)
+    if result.optimum:
+        best = 100 * result.optimum.logical_error_rate
+        rates.axvline(best, color="black", linestyle="--", label="exact optimum")
+        rates.legend()
+    rates.set_yticks(range(len(result.versus) + 1), ["this policy", *result.versus])
+    rates.set(xlabel="logical error rate per episode (%), with 95% interval", ylabel="decoder")
+    rates.set(xlim=(0, None), ylim=(len(result.versus) + 0.5, -0.5))
+
+    channels = Figure((8, 4), layout="constrained").subplots()
+    for index, (label, tally) in enumerate(_subsets(result).items()):
+        means = [tally.mean_reward, *tally.channels.values()]
+        places = [row + 0.4 * index - 0.2 for row in range(len(means))]
+        bars = channels.barh(places, means, 0.38, label=label, color=(_OURS, _OTHERS)[index])
+        channels.bar_label(bars, fmt="%.4f", padding=3)
+    channels.set_yticks(range(len(WEIGHTS) + 1), ["weighted reward", *WEIGHTS])
+    channels.set(xlabel="mean per episode (0 to 1)", ylabel="reward channel", xlim=(0, 1.12))
+    channels.invert_yaxis()
+    channels.legend(loc="lower right")
+
+    for name, axes in [("error_rate", rates), ("channels", channels)]:
+        axes.set_title(title, parse_math=False, wrap=True)
+        assert isinstance(axes.figure, Figure)
+        axes.figure.savefig(folder / f"{name}.png", dpi=150)
+
+
+def _subsets(result: Evaluation) -> dict[str, Tally]:
+    return {"all": result} | ({"non-trivial": result.nontrivial} if result.nontrivial else {})
+
+
+def _percent(rate: float) -> str:
+    return f"{100 * rate:.4g}%"
+
+
+def _between(bounds: tuple[float, float]) -> str:
+    return " to ".join(map(_percent, bounds))
