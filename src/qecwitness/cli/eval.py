@@ -11,7 +11,7 @@ _POLICY = (
     "or a trained model's folder or Hub id."
 )
 _LEVEL = "L1_warmup, L2_target, L3_stretch, d=5,rounds=3,p=0.002,basis=X, or a .stim file."
-_EXACT = "Syndromes in the exact sum on a small level; 0 skips it. [default: episodes, to 200000]"
+_EXACT = "Syndromes in the exact sum on a small level; 0 skips it."
 
 
 def command(

@@ -61,5 +61,6 @@ class Curriculum:
         return Progress(self.level, THRESHOLDS[self.level], episodes, mean)
 
     def _start_level(self) -> None:
-        self._first, self._latest = self._issued, self._issued - 1
-        self._right = 0  # bit i: whether the episode i before the latest was answered rightly
+        self._first: int = self._issued
+        self._latest: int = self._issued - 1
+        self._right: int = 0  # bit i: whether the episode i before the latest was answered rightly

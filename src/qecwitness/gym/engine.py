@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -86,8 +87,8 @@ class Engine:
     def level(self, level: LevelLike) -> Level:
         if isinstance(level, Level):
             return level
-        if level.__hash__ is not None:
-            return self._level_named(level)
+        if isinstance(level, str | os.PathLike):
+            return self._level_named(os.fspath(level))
         # A circuit can change, so it is compared with a copy and cannot be a key.
         if self._last_circuit is None or self._last_circuit.circuit != level:
             self._last_circuit = self._find_level(level)

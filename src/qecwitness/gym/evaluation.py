@@ -8,18 +8,19 @@ from operator import attrgetter
 import numpy as np
 import scipy.stats
 from msgspec import Struct
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level, LevelLike, load_level
-from qecwitness.gym.policies import Policy, teacher
+from qecwitness.gym.policies import BASELINES, Policy, teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.gym.sampling import Sampler, check_seed, score_shots
 from qecwitness.model.faults import Packed
 from qecwitness.reference.optimal import as_indices
 
-MAX_EXACT_SYNDROMES = 200_000
+EXACT_SYNDROMES = 200_000
 _LOCAL_BATCH_BITS = 1 << 21
 _SERVED_BATCH_BITS = 1 << 17
 _SERVED_BATCH = 2048
@@ -94,7 +95,7 @@ def evaluate(
     Args:
         client: plays the episodes through this client, which may be of a server.
         exact_syndromes: the size of the exact sum on a small level; 0 leaves it out. By default
-            as many as `episodes`, up to 200,000, so that it at most doubles the policy's work.
+            200,000, but no more than `episodes` for a policy that is no baseline and may be slow.
     """
     if episodes < 1:
         raise InputError(f"episodes={episodes} would measure nothing. Ask for 1 or more.")
@@ -128,13 +129,12 @@ def evaluate(
             table += np.bincount(2 * right + other.astype(int), minlength=4)
 
     if exact_syndromes is None:
-        exact_syndromes = min(episodes, MAX_EXACT_SYNDROMES)
+        exact_syndromes = EXACT_SYNDROMES if name in BASELINES else min(episodes, EXACT_SYNDROMES)
     distance = (
         _distance(policy, level, exact_syndromes) if exact_syndromes and level.has_optimum else None
     )
-    overall = _tally(totals[0])
     return Evaluation(
-        *(getattr(overall, field) for field in Tally.__struct_fields__),
+        **asdict(_tally(totals[0])),
         policy=name,
         level=level.name,
         seed=seed,

@@ -105,8 +105,10 @@ class RemoteEngine:
             raise ServerError(
                 f"Cannot reach {self._url}: {error}. Start it with: qecwitness serve"
             ) from None
+        if response.status_code == 413:
+            raise InputError(f"The request is too large for {self._url}. Send a smaller batch.")
         try:
-            if response.status_code in (410, 413, 422):
+            if response.status_code in (410, 422):
                 kind = UnknownEpisodeError if response.status_code == 410 else InputError
                 raise kind(msgspec.json.decode(response.content, type=dict[str, str])["detail"])
             return msgspec.json.decode(response.content, type=reply)

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from qecwitness.errors import InputError
-from qecwitness.gym.evaluation import Evaluation, Tally
+from qecwitness.gym.evaluation import Comparison, Evaluation, Tally
 from qecwitness.gym.rewards import WEIGHTS
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
@@ -57,7 +57,8 @@ def save(result: Evaluation, folder: Path) -> None:
     title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
 
     rates = Figure((8, 3), layout="constrained").subplots()
-    for row, each in enumerate([result, *result.versus.values()]):
+    decoders: list[Tally | Comparison] = [result, *result.versus.values()]
+    for row, each in enumerate(decoders):
         rate, (low, high) = 100 * each.logical_error_rate, each.interval
         errors = [[rate - 100 * low], [100 * high - rate]]
         rates.errorbar(rate, row, xerr=errors, fmt="o", capsize=4, color=_OTHERS if row else _OURS)

@@ -85,7 +85,7 @@ class Optimum:
         np.maximum(table, 0, out=table)
         if shift:
             axes = [-1 - bit for bit in range(shift.bit_length()) if shift >> bit & 1]
-            table = np.flip(table.reshape((2,) * (detectors + observables)), axes).ravel()
+            table = np.flip(table.reshape((2,) * (detectors + observables)), tuple(axes)).ravel()
         self.table: _Floats = table.reshape(1 << observables, 1 << detectors)
         self.resolution = float(-8 * np.finfo(float).eps * log_bias.sum())
 

@@ -1,0 +1,125 @@
+"""Puts the server together, and runs it."""
+
+import json
+import secrets
+import socket
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from openenv.core.env_server.http_server import HTTPEnvServer
+from openenv.core.env_server.types import ConcurrencyConfig
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from qecwitness.errors import InputError
+from qecwitness.gym.engine import Engine
+from qecwitness.gym.ledger import Ledger, UnknownEpisodeError
+from qecwitness.gym.levels import LevelLike
+from qecwitness.gym.server import environment
+from qecwitness.gym.server.catalogue import Catalogue
+from qecwitness.gym.server.routes import build_router
+
+MAX_BODY_BYTES = 4 << 20
+MAX_MESSAGE_BYTES = 1 << 20
+
+
+def create_app(
+    levels: Sequence[LevelLike] = (),
+    *,
+    max_episodes: int = 32_768,
+    episode_seconds: float = 3600,
+    max_sessions: int = 256,
+) -> FastAPI:
+    """`levels` are offered beside the named ones."""
+    if min(max_episodes, max_sessions) < 1 or not episode_seconds > 0:
+        raise InputError("The limits on episodes, their seconds and sessions must be above 0.")
+    catalogue = Catalogue(levels)
+    ledger = Ledger(max_episodes, episode_seconds)
+    engine = Engine(secret=secrets.token_bytes(32), ledger=ledger, find_level=catalogue)
+    for name in catalogue.levels:  # so that no client waits for a first use
+        engine.reset("warm-up", 1, name, "geometry", "natural", 0)
+    engine.close("warm-up")
+
+    # OpenEnv reads the version here as that of its protocol.
+    app = FastAPI(title=f"qecwitness {version('qecwitness')}", version="1.0.0")
+    HTTPEnvServer(
+        partial(environment.DecodingEnvironment, engine),
+        environment.DecodingAction,
+        environment.ScoredObservation,
+        reset_observation_cls=environment.PosedObservation,
+        state_cls=environment.DecodingState,
+        concurrency_config=ConcurrencyConfig(max_concurrent_envs=max_sessions, session_timeout=600),
+        env_name="qecwitness",
+    ).register_routes(app)
+    # OpenEnv's /state cannot be told whose state is wanted.
+    app.router.routes[:] = [r for r in app.router.routes if getattr(r, "path", "") != "/state"]
+    app.include_router(build_router(engine, catalogue))
+    for refusal in (InputError, RequestValidationError, HTTPException):
+        app.add_exception_handler(refusal, _refuse)
+    app.add_middleware(_Sessions, engine=engine)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+    return app
+
+
+def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
+    """Runs until interrupted. Port 0 takes any free port; the address goes to standard error."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # asyncio turns off Nagle's algorithm only on sockets that name their protocol.
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((host, port))
+            listener.listen()
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Change --port or --host."
+            ) from None
+        shown = f"[{host}]" if ":" in host else host
+        print(f"Serving on http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+class _Sessions:
+    """Makes each WebSocket connection a client, and frees its episodes when it ends."""
+
+    def __init__(self, app: ASGIApp, engine: Engine) -> None:
+        self._app, self._engine = app, engine
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "websocket":
+            await self._app(scope, receive, send)
+            return
+        client_id = secrets.token_hex(16)
+        token = environment.session_client.set(client_id)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            environment.session_client.reset(token)
+            self._engine.close(client_id)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    """One sentence. FastAPI's own reply quotes the input, and fails on NaN or broken Unicode."""
+    cause: object = str(error)
+    status = 410 if isinstance(error, UnknownEpisodeError) else 422
+    if isinstance(error, RequestValidationError):
+        cause = list(error.errors())
+    elif isinstance(error, HTTPException):
+        cause, status = error.detail, error.status_code
+    if isinstance(cause, list):
+        problems = [f"{'.'.join(map(str, e['loc']))[:80]}: {e['msg']}" for e in cause[:5]]
+        cause = f"{'; '.join(problems)}. See /docs for the fields."
+    return Response(json.dumps({"detail": cause}), status, media_type="application/json")

@@ -1,0 +1,36 @@
+"""The levels that a server offers. A client's text is never taken as a path."""
+
+from collections.abc import Sequence
+
+from qecwitness.errors import InputError
+from qecwitness.gym.levels import (
+    NAMED_LEVELS,
+    Level,
+    LevelLike,
+    load_level,
+    parse_spec,
+    surface_level,
+)
+
+MAX_DETECTORS_ON_REQUEST = 1_500
+
+
+class Catalogue:
+    def __init__(self, extra: Sequence[LevelLike] = ()) -> None:
+        self.levels: dict[str, Level] = {}
+        for level in map(load_level, [*NAMED_LEVELS, *extra]):
+            if self.levels.setdefault(level.name, level).circuit != level.circuit:
+                raise InputError(f"Two different levels are called {level.name}. Rename one file.")
+
+    def __call__(self, name: LevelLike) -> Level:
+        if (name := str(name)) in self.levels:
+            return self.levels[name]
+        spec = parse_spec(name)
+        if started_with := next((each for each in self.levels.values() if each.spec == spec), None):
+            return started_with
+        if spec.size > MAX_DETECTORS_ON_REQUEST:
+            raise InputError(
+                f"{spec} has more than {MAX_DETECTORS_ON_REQUEST:,} detectors, the most that a "
+                f"server builds on request. Start it with: qecwitness serve --level {spec}"
+            )
+        return surface_level(spec)

@@ -1,0 +1,125 @@
+"""The routes beyond OpenEnv's own: the baseline, batches, levels and the page."""
+
+from importlib.resources import files
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from qecwitness.errors import InputError
+from qecwitness.gym.engine import ANONYMOUS, Engine
+from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.sampling import Distribution
+from qecwitness.gym.server.catalogue import Catalogue
+from qecwitness.gym.server.environment import MAX_NAME_CHARS, DecodingState, state_of
+
+MAX_BATCH = 8192
+MAX_BATCH_BITS = 1 << 20
+
+_Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
+_Batched = Field(max_length=MAX_BATCH, fail_fast=True)
+_Bits = Annotated[list[int], Field(fail_fast=True)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Decode(_Request):
+    level: _Name
+    syndrome: _Bits
+
+
+class BatchDecode(_Request):
+    level: _Name
+    syndromes: Annotated[list[_Bits], _Batched]
+
+
+class BatchSample(_Request):
+    count: Annotated[int, Field(ge=1, le=MAX_BATCH)]
+    level: _Name | None = None
+    client_id: _Name = ANONYMOUS
+    distribution: Distribution = "training"
+    seed: int | None = None
+
+
+class BatchReset(BatchSample):
+    prompt_style: PromptStyle = "geometry"
+
+
+class BatchStep(_Request):
+    episode_ids: Annotated[list[str], _Batched]
+    texts: Annotated[list[str], _Batched]
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), media_type="application/json")
+
+
+def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
+    """Handlers are async because the engine is quick and does one thing at a time anyway."""
+    router = APIRouter(tags=["Decoding"])
+    page = files(__package__).joinpath("play.html").read_text(encoding="utf-8")
+
+    def level_of(batch: BatchSample) -> str:
+        name = (
+            engine.state(batch.client_id).curriculum.level if batch.level is None else batch.level
+        )
+        if batch.count > (most := MAX_BATCH_BITS // engine.level(name).num_detectors):
+            raise InputError(f"count={batch.count} is too many for {name}. Ask for at most {most}.")
+        return name
+
+    @router.get("/", include_in_schema=False)
+    @router.get("/web", include_in_schema=False)
+    async def play() -> HTMLResponse:
+        return HTMLResponse(page)
+
+    @router.get("/healthz")
+    async def healthz() -> Response:
+        """Whether the server is up, with its levels and the number of open episodes."""
+        engine.ledger.sweep()
+        levels = list(catalogue.levels)
+        return _json({"status": "healthy", "levels": levels, "open_episodes": len(engine.ledger)})
+
+    @router.get("/state")
+    async def state(client_id: str = ANONYMOUS) -> DecodingState:
+        """One client's curriculum and counts."""
+        return state_of(engine, client_id)
+
+    @router.get("/level")
+    async def level(name: _Name) -> Response:
+        """A level's Stim circuit, and the names and places of its qubits, checks and detectors."""
+        found = engine.level(name)
+        source = {"name": found.name, "circuit": str(found.circuit), "spec": found.spec}
+        return _json(source | {"geometry": found.geometry})
+
+    @router.post("/decode")
+    async def decode(request: Decode) -> Response:
+        """PyMatching's answer, as `text`."""
+        return _json({"text": engine.decode(request.level, [request.syndrome])[0]})
+
+    @router.post("/batch/decode")
+    async def decode_batch(request: BatchDecode) -> Response:
+        """A list of PyMatching's answers."""
+        return _json(engine.decode(request.level, request.syndromes))
+
+    @router.post("/batch/reset")
+    async def reset_batch(batch: BatchReset) -> Response:
+        """A list of observations."""
+        options = batch.prompt_style, batch.distribution, batch.seed
+        return _json(engine.reset(batch.client_id, batch.count, level_of(batch), *options))
+
+    @router.post("/batch/step")
+    async def step_batch(batch: BatchStep) -> Response:
+        """A list of scores. An id may repeat, to score a group of answers to one episode."""
+        return _json(engine.step(batch.episode_ids, batch.texts))
+
+    @router.post("/batch/sample")
+    async def sample(batch: BatchSample) -> Response:
+        """Base64 of bit-packed syndromes, in Stim's b8 format. They open no episodes."""
+        events = engine.sample(batch.count, level_of(batch), batch.distribution, batch.seed)
+        return _json(events.tobytes())
+
+    return router
