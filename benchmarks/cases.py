@@ -1,43 +1,61 @@
-"""Runs `qecwitness test` with default options on known decoder bugs, over several seeds.
+"""Runs the default search on known decoder bugs, over several seeds.
 
     python benchmarks/cases.py CASES_FOLDER [--seeds 10] [--only NAME...] [--conformance]
 
 Each case is a folder with `model.dem`, `decoder.py` and `case.json`; the folder's `environment`
-script builds a Python with the pinned release. The search is never shown the known trigger.
+script builds a Python with the pinned release. The search is never shown the known trigger. A run
+on a buggy release is cut short once it has a witness of the expected kind, which is then replayed.
 """
 
 import argparse
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+import qecwitness as qw
+from qecwitness.subject.decoder import DecoderSpec
+from qecwitness.suites.decoders import run_decoder
+from qecwitness.suites.run import Options
+from qecwitness.witness.format import load_witness
 
-def run_once(case, pins, seed, conformance, extra):
-    """The kinds found, the seconds taken, and whether each witness replays."""
-    python = subprocess.check_output(["bash", case.parent / "environment", *pins], text=True)
-    tool = [sys.executable, "-m", "qecwitness"]
+
+class Found(Exception):
+    pass
+
+
+class StopAt:
+    def __init__(self, kinds):
+        self.kinds = kinds
+
+    def progress(self, fraction, replays):
+        pass
+
+    def found(self, witness):
+        if witness.kind in self.kinds:
+            raise Found
+
+
+def run_once(case, python, seed, kinds, conformance):
+    """The kinds of the witnesses that replay, and the seconds that the search took."""
+    decoder = DecoderSpec.of(f"{case}/decoder.py:make", python)
     with tempfile.TemporaryDirectory() as out:
-        target = [] if conformance else [case / "model.dem"]
-        decoder = ["--decoder", f"{case}/decoder.py:make", "--python", python.strip()]
         started = time.perf_counter()
-        done = subprocess.run(
-            [*tool, "test", *target, *decoder, "--seed", str(seed), "--out", out, "--json", *extra],
-            capture_output=True,
-            text=True,
-        )
+        try:
+            if conformance:
+                qw.conformance(decoder, seed=seed, out=out)
+            else:
+                options = Options(seed=seed, out=out)
+                run_decoder(case / "model.dem", decoder, options, observer=StopAt(kinds))
+        except Found:
+            pass
         seconds = time.perf_counter() - started
-        if done.returncode not in (0, 1) or not done.stdout:
-            sys.exit(f"{case.name}: {done.stderr}")
-        findings = [f for run in json.loads(done.stdout)["runs"] for f in run["findings"]]
-        replayed = seed > 0 or all(
-            subprocess.run([*tool, "replay", f["witness"]], capture_output=True).returncode == 1
-            for f in findings[:3]
-        )
-    return {finding["kind"] for finding in findings}, seconds, replayed
+        paths = sorted(Path(out).glob("*.json"))
+        if conformance:
+            print("   ", ", ".join(path.stem.removesuffix("-1") for path in paths))
+        return {load_witness(p).kind for p in paths if seed or qw.replay(p)}, seconds
 
 
 def main():
@@ -47,26 +65,30 @@ def main():
     parser.add_argument("--clean-seeds", type=int, default=3)
     parser.add_argument("--only", nargs="*", default=[""])
     parser.add_argument("--conformance", action="store_true", help="give no target")
-    arguments, extra = parser.parse_known_args()
-    print("| case | release | expected kind found | kinds seen | median run | replays |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    arguments = parser.parse_args()
+    print("| case | release | expected kind found | kinds seen | median seconds |")
+    print("| --- | --- | --- | --- | --- |")
     for path in sorted(arguments.folder.resolve().glob("*/case.json")):
         case, known = path.parent, json.loads(path.read_text())
-        if not any(part in case.name for part in arguments.only):
-            continue
-        if arguments.conformance and not known["conformance"]:
-            continue
+        chosen = any(part in case.name for part in arguments.only)
         for release, seeds in (("buggy", arguments.seeds), ("clean", arguments.clean_seeds)):
-            if not known[release] or not seeds:
+            if (
+                not (chosen and known[release] and seeds)
+                or arguments.conformance > known["conformance"]
+            ):
                 continue
-            pins = known[release]
-            runs = [run_once(case, pins, s, arguments.conformance, extra) for s in range(seeds)]
-            kinds, seconds, replayed = zip(*runs, strict=True)
+            command = ["bash", case.parent / "environment", *known[release]]
+            python = subprocess.check_output(command, text=True).strip()
+            runs = [
+                run_once(case, python, seed, known["kinds"], arguments.conformance)
+                for seed in range(seeds)
+            ]
+            kinds, seconds = zip(*runs, strict=True)
             hits = sum(bool(found & set(known["kinds"])) for found in kinds)
+            seen = ", ".join(sorted(set().union(*kinds))) or "none"
+            median = statistics.median(seconds)
             print(
-                f"| {case.name} | {release} | {hits} of {seeds} "
-                f"| {', '.join(sorted(set().union(*kinds))) or 'none'} "
-                f"| {statistics.median(seconds):.1f} s | {'yes' if all(replayed) else 'NO'} |",
+                f"| {case.name} | {release} | {hits} of {seeds} | {seen} | {median:.1f} |",
                 flush=True,
             )
 

@@ -46,7 +46,8 @@ class Decomposition:
     @property
     def matchable(self) -> bool:
         """Whether every part is an edge of a matching graph."""
-        return bool(self.parts.degrees.max(initial=0) <= 2)
+        certain = [len(part.detectors) for part in self.parts.certain]
+        return bool(max([self.parts.degrees.max(initial=0), *certain]) <= 2)
 
 
 class ParsedDem:

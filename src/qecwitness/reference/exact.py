@@ -5,9 +5,6 @@ from numpy.typing import NDArray
 
 from qecwitness.model.faults import FaultModel, Packed, set_bits
 
-MAX_BITS = 25
-"""Models with at most this many detectors plus observables are judged exactly."""
-
 
 class ExactClasses:
     """Sums over all faults, one atom at a time.

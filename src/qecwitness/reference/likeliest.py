@@ -3,17 +3,16 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qecwitness.model.dem import Decomposition
 from qecwitness.model.faults import FaultModel, Packed, gather_rows, row_indices, set_bits
-from qecwitness.reference.matching import background
-
-Bound = Callable[[Packed], NDArray[np.float64]]
-"""Gives, for each syndrome, a cost that no explanation of it is below."""
+from qecwitness.reference.matching import ClassBound, MatchingBound, background, relaxations
 
 _TOLERANCE = 1e-9
 
@@ -63,11 +62,16 @@ class Likeliest:
     def __init__(
         self,
         model: FaultModel,
-        bounds: Sequence[Bound] = (),
+        decomposition: Decomposition | None = None,
         costs: NDArray[np.float64] | None = None,
     ) -> None:
-        self._model, self._bounds = model, bounds
+        """A matchable `decomposition` gives far tighter bounds. `costs` replace the model's."""
+        self._model = model
         self._costs = np.abs(model.costs) if costs is None else costs
+        self._relaxations = relaxations(decomposition, self._costs) if decomposition else []
+        self._class_bounds = lru_cache(16)(self._build_class_bounds)
+        # Parts that flip only observables are in no relaxation, and would change a class unseen.
+        self._unseen_parts = decomposition is None or not decomposition.parts.degrees.all()
         self._syndrome, flips = background(model)
         self._flips = as_class(flips)
         self._flippers = np.flatnonzero(np.diff(model.observables.indptr))
@@ -86,11 +90,13 @@ class Likeliest:
         effort: Effort,
         among: Collection[int] | None = None,
         limit: float = math.inf,
+        observable: int | None = None,
     ) -> list[Explanation]:
         """The cheapest class, then the runner-up if it costs less than `margin` more.
 
         Only classes in `among` count, if it is given. The list is empty if none costs `limit` or
-        less. Raises `Undecided` when the effort runs out.
+        less. `observable` names one on which all of `among` agree, to prune by. Raises
+        `Undecided` when the effort runs out.
         """
         leaders: list[Explanation] = []
         cap = limit + margin
@@ -124,13 +130,49 @@ class Likeliest:
                     if cost > limit + _TOLERANCE:
                         return []
                     leaders, cap = [Explanation(cost, flips)], cost + margin
-            atoms, estimates = self._branches(detectors, cap - cost + _TOLERANCE, effort)
+                    if not margin:
+                        break
+            owed = None
+            if among and observable is not None:
+                owed = observable, (flips ^ next(iter(among))) >> observable & 1
+            atoms, estimates = self._branches(detectors, cap - cost + _TOLERANCE, owed, effort)
             for child, step, estimate in zip(
                 atoms.tolist(), self._costs[atoms].tolist(), estimates.tolist(), strict=True
             ):
                 total = max(bound, cost + estimate)
                 heapq.heappush(heap, (total, negated - step, next(tick), left, flips, child, False))
         return leaders
+
+    def cheapest(
+        self, syndrome: Packed, flips: int, observable: int, limit: float, effort: Effort
+    ) -> float:
+        """The least cost of one class, or infinity if that is over `limit`.
+
+        The search is quickest if `observable` tells the class from its likelier rivals.
+        """
+        effort.spend(2)
+        if self.floor(syndrome, observable, flips) > limit + _TOLERANCE:
+            return math.inf
+        found = self.leaders(
+            syndrome, margin=0, effort=effort, among=(flips,), limit=limit, observable=observable
+        )
+        return found[0].cost if found else math.inf
+
+    def floor(self, syndrome: Packed, observable: int, flips: int) -> float:
+        """A quick lower bound on every class that agrees with `flips` on `observable`."""
+        flipped = np.array([(flips ^ self._flips) >> observable & 1])
+        syndromes = (syndrome ^ self._syndrome)[None]
+        bounds = self._class_bounds(observable)
+        return max((float(bound(syndromes, flipped)[0]) for bound in bounds), default=0)
+
+    def _build_class_bounds(self, observable: int) -> list[ClassBound]:
+        """Every other relaxation holds the observables."""
+        usable = [] if self._unseen_parts else self._relaxations[::2]
+        return [ClassBound(relaxation, observable) for relaxation in usable]
+
+    @cached_property
+    def _bounds(self) -> list[MatchingBound]:
+        return [MatchingBound(r.detectors, r.edges, r.weights) for r in self._relaxations]
 
     def cost_of(self, fault: Sequence[int]) -> float:
         """On the scale of `Explanation.cost`."""
@@ -148,9 +190,16 @@ class Likeliest:
         return float(np.minimum.reduceat(shares, np.cumsum(counts) - counts).sum())
 
     def _branches(
-        self, detectors: NDArray[np.int32], room: float, effort: Effort
+        self,
+        detectors: NDArray[np.int32],
+        room: float,
+        owed: tuple[int, int] | None,
+        effort: Effort,
     ) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
-        """The atoms worth adding, each with a bound on its own cost plus all that must follow."""
+        """The atoms worth adding, each with a bound on its own cost plus all that must follow.
+
+        `owed` is an observable, with whether the remaining atoms have to flip it.
+        """
         model = self._model
         atoms: NDArray[np.integer] = self._flippers
         if len(detectors):
@@ -163,13 +212,20 @@ class Likeliest:
         rest = self._shares[detectors].sum() + self._atom_shares[atoms] - 2 * cleared
         estimates = self._costs[atoms] + np.maximum(rest, 0)
         atoms, estimates = atoms[estimates <= room], estimates[estimates <= room]
-        if self._bounds and len(atoms):
+        if self._relaxations and len(atoms):
             effort.spend(len(atoms) * (1 + len(detectors)) / 60)
-            singles = atoms.astype(np.int32)[:, None]
-            syndromes = model.syndromes(singles) ^ model.syndromes(singles[:1, :0])
+            singles, none = atoms.astype(np.int32)[:, None], np.zeros((1, 0), np.int32)
+            syndromes = model.syndromes(singles) ^ model.syndromes(none)
             syndromes ^= np.packbits(lit, bitorder="little")
+            rest = np.zeros(len(atoms))
+            if owed:
+                observable, flipped = owed
+                bits = (model.flips(singles) ^ model.flips(none))[:, observable // 8]
+                for class_bound in self._class_bounds(observable):
+                    still_owed = (bits >> observable % 8 & 1) ^ flipped
+                    rest = np.maximum(rest, class_bound(syndromes, still_owed))
             for bound in self._bounds:
-                estimates = np.maximum(estimates, self._costs[atoms] + bound(syndromes))
-                kept = estimates <= room
-                atoms, estimates, syndromes = atoms[kept], estimates[kept], syndromes[kept]
-        return atoms, estimates
+                kept = self._costs[atoms] + rest <= room
+                rest[kept] = np.maximum(rest[kept], bound(syndromes[kept]))
+            estimates = np.maximum(estimates, self._costs[atoms] + rest)
+        return atoms[estimates <= room], estimates[estimates <= room]

@@ -1,6 +1,6 @@
 """PyMatching on our own edges: the best matching's class, and lower bounds on any explanation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,8 +10,9 @@ from scipy.sparse.csgraph import connected_components
 from qecwitness.model.dem import Decomposition
 from qecwitness.model.faults import FaultModel, Packed, gather_rows
 
-# PyMatching rounds weights to integers, so its optimum can be a little above the true one.
-_ROUNDING = 1e-4
+# PyMatching rounds weights to 24 bits, so its optimum can be above the true one by about this
+# part of the heaviest weight.
+_ROUNDING = 1e-5
 
 
 def background(model: FaultModel) -> tuple[Packed, Packed]:
@@ -54,41 +55,21 @@ class BestMatching:
         return flips ^ self._flips, weights
 
 
-class MatchingBound:
-    """A lower bound on the cost of explaining a syndrome, from some components of the graph.
+class Relaxation(NamedTuple):
+    """The edges of some components of the graph, weighted to give lower bounds.
 
-    Edge weights are set so that no atom's edges add up to more than its cost. Then the edges of
-    any explanation form a matching that weighs no more than the explanation costs.
+    No atom's edges add up to more than its cost. So the edges of any explanation form a matching
+    that weighs no more than the explanation costs.
     """
 
-    def __init__(
-        self, decomposition: Decomposition, costs: NDArray[np.float64], detectors: NDArray[np.bool_]
-    ) -> None:
-        parts = decomposition.parts
-        kept = np.flatnonzero(parts.detectors @ detectors.astype(np.int32))
-        atoms, edges = gather_rows(decomposition.of_atom[:, kept], np.arange(len(costs)))
-        alone = np.bincount(atoms, minlength=len(costs))[atoms] == 1
-        wanted = np.full(len(kept), costs.max(initial=0))
-        np.minimum.at(wanted, edges[alone], costs[atoms[alone]])
-        totals = np.bincount(atoms, wanted[edges], minlength=len(costs))
-        scale = np.minimum(1, costs / np.maximum(totals, 1e-300))
-        weights = wanted.copy()
-        np.minimum.at(weights, edges, wanted[edges] * scale[atoms])
-        no_flips = sp.csr_array((len(kept), 1), dtype=np.uint8)
-        self._matcher = _matcher(parts.detectors[kept], weights, no_flips)
-        self._mask = np.packbits(detectors, bitorder="little")
-
-    def __call__(self, syndromes: Packed) -> NDArray[np.float64]:
-        weights: NDArray[np.float64] = self._matcher.decode_batch(
-            syndromes & self._mask, bit_packed_shots=True, return_weights=True
-        )[1]
-        return weights - _ROUNDING
+    detectors: NDArray[np.bool_]
+    edges: sp.csr_array
+    flips: sp.csr_array
+    weights: NDArray[np.float64]
 
 
-def matching_bounds(
-    decomposition: Decomposition, costs: NDArray[np.float64]
-) -> list[MatchingBound]:
-    """Bounds from the detectors joined to an observable, from the others, and from all."""
+def relaxations(decomposition: Decomposition, costs: NDArray[np.float64]) -> list[Relaxation]:
+    """For the detectors joined to an observable, for the others, and for all."""
     parts = decomposition.parts
     if not decomposition.matchable or not parts.degrees.any():
         return []
@@ -97,4 +78,77 @@ def matching_bounds(
     joined = np.isin(component, component[edges[np.diff(parts.observables.indptr) > 0].indices])
     used = np.diff(parts.touching.indptr) > 0
     sets = [joined, used & ~joined, used] if joined.any() and (used & ~joined).any() else [used]
-    return [MatchingBound(decomposition, costs, detectors) for detectors in sets]
+    return [_relax(decomposition, costs, detectors) for detectors in sets]
+
+
+def _relax(
+    decomposition: Decomposition, costs: NDArray[np.float64], detectors: NDArray[np.bool_]
+) -> Relaxation:
+    parts = decomposition.parts
+    kept = np.flatnonzero(parts.detectors @ detectors.astype(np.int32))
+    atoms, edges = gather_rows(decomposition.of_atom[:, kept], np.arange(len(costs)))
+    alone = np.bincount(atoms, minlength=len(costs))[atoms] == 1
+    wanted = np.full(len(kept), costs.max(initial=0))
+    np.minimum.at(wanted, edges[alone], costs[atoms[alone]])
+    totals = np.bincount(atoms, wanted[edges], minlength=len(costs))
+    scale = np.minimum(1, costs / np.maximum(totals, 1e-300))
+    weights = wanted.copy()
+    np.minimum.at(weights, edges, wanted[edges] * scale[atoms])
+    return Relaxation(detectors, parts.detectors[kept], parts.observables[kept], weights)
+
+
+class MatchingBound:
+    """A lower bound on the cost of explaining each syndrome, in any class."""
+
+    def __init__(
+        self, detectors: NDArray[np.bool_], edges: sp.csr_array, weights: NDArray[np.float64]
+    ) -> None:
+        self._matcher = _matcher(edges, weights, sp.csr_array((len(weights), 1), dtype=np.uint8))
+        self._mask = np.packbits(detectors, bitorder="little")
+        self._rounding = _ROUNDING * weights.max(initial=0)
+
+    def __call__(self, syndromes: Packed) -> NDArray[np.float64]:
+        weights: NDArray[np.float64] = self._matcher.decode_batch(
+            syndromes & self._mask, bit_packed_shots=True, return_weights=True
+        )[1]
+        weights -= self._rounding
+        return weights
+
+
+class ClassBound:
+    """A lower bound on the cost of explaining a syndrome with one observable's value fixed.
+
+    Adding detectors to the observable moves it onto boundary edges alone, unless a loop that
+    avoids the boundary flips it. Those edges can then end on a new detector, which is the
+    observable itself.
+    """
+
+    def __init__(self, relaxation: Relaxation, observable: int) -> None:
+        detectors, edges, flips, weights = relaxation
+        count, odd = edges.shape[1], flips[:, [observable]].toarray().ravel()
+        inner = np.flatnonzero(np.diff(edges.indptr) == 2)
+        tails, heads = (2 * edges.indices[edges.indptr[inner] + end] for end in (0, 1))
+        links = np.append(tails, tails + 1), np.append(heads + odd[inner], heads + 1 - odd[inner])
+        cover = sp.csr_array((np.ones(2 * len(inner)), links), shape=(2 * count, 2 * count))
+        copies = connected_components(cover, directed=False)[1].reshape(-1, 2)
+        self._bound = None
+        if (copies[:, 0] != copies[:, 1]).all():
+            added = (copies[:, 0] > copies[:, 1]).astype(np.int32)
+            self._added, self._count = np.packbits(added, bitorder="little"), count
+            moved = sp.csr_array(((odd + edges @ added) % 2).astype(np.uint8)[:, None])
+            # A heavy edge from the new detector keeps a class that is impossible matchable.
+            escape = sp.csr_array(([1], ([0], [count])), shape=(1, count + 1), dtype=np.uint8)
+            self._bound = MatchingBound(
+                np.append(detectors, True),
+                sp.vstack([sp.hstack([edges, moved]), escape], format="csr"),
+                np.append(weights, 50 * (1 + weights.max())),
+            )
+
+    def __call__(self, syndromes: Packed, flipped: NDArray[np.integer]) -> NDArray[np.float64]:
+        if self._bound is None:
+            return np.zeros(len(syndromes))
+        events = np.zeros((len(syndromes), self._count // 8 + 1), np.uint8)
+        events[:, : syndromes.shape[1]] = syndromes
+        parities = np.bitwise_count(syndromes & self._added).sum(axis=1, dtype=np.int64) + flipped
+        events[:, -1] |= (parities % 2 << self._count % 8).astype(np.uint8)
+        return self._bound(events)

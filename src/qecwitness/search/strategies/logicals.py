@@ -14,8 +14,10 @@ from qecwitness.search.units import Strategy
 
 _CHUNK = 4096
 _FAULTS_PER_ATOM = 100
+_SAFETY = 0.05
 _POOL = 20_000
-_SPLITS_TRIED = 4
+_LOOPS_PER_TREE = 512
+_BIASES = (0, 0, 2, 5, 20)  # towards a part made of the unlikely atoms
 
 
 class LogicalParts(Strategy):
@@ -56,28 +58,32 @@ class LogicalParts(Strategy):
         return self._split(logicals, rng) if count else None
 
     def _loops(self, rng: np.random.Generator) -> Iterator[Faults]:
-        """Pass after pass, a short loop through each edge, with that edge in the first column."""
+        """A short loop through each edge in turn, with that edge in the first column.
+
+        Weights are redrawn for every few edges, and often ignore the costs, so that unlikely
+        edges get into loops too: a fault made of those is the hardest to tell from its rest.
+        """
         model = self._sector.model
         graph = EdgeGraph(model, np.flatnonzero(model.degrees > 0))
         costs = np.abs(model.costs[graph.atoms]) + 0.01
+        relative, turn = costs / np.median(costs), rng.permutation(len(costs))
+        count = max(_LOOPS_PER_TREE, len(costs) // 16)
         observables, roots = list(graph.observables), {}
         while observables:
             observable = observables.pop(0)
-            cover = graph.cover(observable, costs * rng.lognormal(0, 0.08, len(costs)))
+            weights = relative ** rng.uniform(-0.3, 0.7) * rng.lognormal(0, 0.05, len(costs))
+            cover = graph.cover(observable, weights)
             if observable not in roots:
                 roots[observable] = cover.roots()
             loops = cover.loops(rng.choice(roots[observable]))
             shortest = loops.lengths.min()
             if shortest < np.inf or len(roots[observable]) > 1:
                 observables.append(observable)
-            step = float(np.median(costs))
-            edges = np.flatnonzero(loops.lengths < shortest * 1.5 + 2 * step)
-            repeats = max(1, _CHUNK // len(graph.observables) // max(1, len(edges)))
-            edges = edges[np.argsort(loops.lengths[edges] - step * rng.gumbel(size=len(edges)))]
-            edges = np.tile(edges, repeats)
-            for start in range(0, len(edges), _CHUNK):
-                some = edges[start : start + _CHUNK]
-                anchors, logicals = graph.atoms[some, None].astype(np.int32), loops.through(some)
+            places = np.flatnonzero(loops.lengths[turn] < 1.1 * shortest + 1.5)[:count]
+            if len(places):
+                edges = np.resize(turn[places], max(len(places), count // len(graph.observables)))
+                turn = np.roll(turn, -1 - places[-1])
+                anchors, logicals = graph.atoms[edges, None].astype(np.int32), loops.through(edges)
                 logicals[logicals == anchors] = -1
                 yield np.hstack([anchors, logicals])
 
@@ -104,15 +110,17 @@ class LogicalParts(Strategy):
         costs = np.append(np.abs(self._sector.model.costs), 0).astype(np.float32)
         totals = costs[logicals].sum(axis=1)
         best, best_miss = logicals[:, : promise + 1], np.full(count, np.inf)
-        for _ in range(_SPLITS_TRIED):
+        rarity = costs[logicals] / max(float(costs.max()), 1e-9)
+        for bias in _BIASES:
             # Sorting atoms under random high bits shuffles each row, with the padding last.
-            keyed = rng.integers(1, 1 << 30, logicals.shape) << 32 | logicals.view(np.uint32)
+            ranks = rng.random(logicals.shape, np.float32) + bias * (1 - rarity)
+            keyed = (1 + ranks * (1 << 20)).astype(np.int64) << 32 | logicals.view(np.uint32)
             keyed[logicals < 0] |= 1 << 62
             keyed[:, 0] = logicals[:, 0]
             keyed.sort(axis=1)
             parts = keyed[:, : promise + 1].astype(np.int32)
             lead = totals - 2 * costs[parts[:, :promise]].sum(axis=1) - self._margin
-            miss = np.where(lead >= 0, lead, 100 - lead)
+            miss = np.where(lead >= _SAFETY, lead, 100 - lead)
             best = np.where((miss < best_miss)[:, None], parts, best)
             best_miss = np.minimum(miss, best_miss)
         # A few keep one atom more: those fail, and give local search somewhere to start.

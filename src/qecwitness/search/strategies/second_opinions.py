@@ -47,9 +47,9 @@ class SecondOpinions(Strategy):
         wrong, differing = self._wrong(outcome), self._differing(outcome)
         if wrong is None or differing is None:
             return
-        self._seeds += [row[row >= 0][None] for row in unit.faults[differing][:_SEEDS]]
-        self._seeds = sorted(reversed(self._seeds), key=lambda seed: max(seed.size, self._heaviest))
-        self._seeds = [seed for seed in self._seeds[:_SEEDS] if seed.size][::-1]
+        new = [row[row >= 0][None] for row in unit.faults[differing][:_SEEDS] if (row >= 0).any()]
+        by_weight = sorted(new + self._seeds, key=lambda seed: max(seed.size, self._heaviest))
+        self._seeds = by_weight[:_SEEDS]
         faults = unit.faults[wrong & (unit.strategy != self.name)][:_MOST_ASKED]
         faults = faults[fault_weights(faults) <= self._heaviest]
         if len(faults) and self._asks_this_turn(self._turn + 1):

@@ -1,0 +1,119 @@
+"""Replay speed, loading, distance and scaling, each beside its baseline in the same run.
+
+python benchmarks/speed.py [pairs] [load] [distance] [cores]
+"""
+
+import json
+import math
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import pymatching
+from common import seconds, uniform_circuit, watch
+
+import qecwitness as qw
+from qecwitness.model.target import load_target
+from qecwitness.search.decoders.examiner import DecoderJob
+from qecwitness.search.lanes import LocalLanes
+from qecwitness.search.loop import Search
+from qecwitness.search.strategies.defaults import largest_unit
+from qecwitness.search.strategies.exhaustive import Exhaustive
+from qecwitness.subject.decoder import DecoderSpec
+from qecwitness.suites.decoders import Plan, Tally
+from qecwitness.suites.run import Options
+
+
+def pairs(folder):
+    """Every fault up to weight 2 at d=5, with the worker already started."""
+    target = load_target(uniform_circuit(5))
+    model, atoms = target.model, target.model.num_atoms
+    total = 1 + atoms + math.comb(atoms, 2)
+    matcher = pymatching.Matching.from_detector_error_model(target.dem)
+    setup = Plan(target, DecoderSpec.of("pymatching"), Options()).setup
+    units = []
+
+    def alone():
+        for events in units:
+            matcher.decode_batch(events, bit_packed_shots=True, bit_packed_predictions=True)
+
+    def through(lanes, on_outcome):
+        search = Search(
+            lanes=lanes,
+            strategies=[Exhaustive(atoms, 2)],
+            budget=total,
+            largest_unit=largest_unit(model),
+            teardown=False,
+            on_outcome=on_outcome,
+        )
+        search.run()
+        assert (search.replays, search.exhaustive_weight) == (total, 2)
+
+    for workers in (1, 2):
+        with LocalLanes(DecoderJob(setup), workers) as lanes:
+            units.clear()
+            through(lanes, lambda unit, _: units.append(model.syndromes(unit.faults)))
+            runs = [
+                (seconds(alone), seconds(lambda: through(lanes, Tally().add))) for _ in range(5)
+            ]
+        theirs, ours = map(statistics.median, zip(*runs, strict=True))
+        print(
+            f"pairs, {workers} worker(s): {total / ours:,.0f} a second, decode_batch alone "
+            f"{total / theirs:,.0f}: {theirs / ours:.0%}"
+        )
+
+
+def load(folder):
+    circuit, path = uniform_circuit(25), folder / "d25.stim"
+    circuit.to_file(path)
+    runs = [
+        (
+            seconds(lambda: circuit.detector_error_model(decompose_errors=True)),
+            seconds(lambda: load_target(path)),
+        )
+        for _ in range(3)
+    ]
+    theirs, ours = map(min, zip(*runs, strict=True))
+    print(f"load d=25: {ours:.2f} s, Stim's error model {theirs:.2f} s: {ours / theirs:.1f} times")
+    took, memory, output = watch("test", path, "--json", "--out", folder)
+    replays = json.loads(output)["runs"][0]["replays"]
+    print(f"test d=25: {took:.1f} s, {replays:,} replays, {memory:.2f} GB over all processes")
+    print(f"--help: {min(watch('--help')[0] for _ in range(3)):.2f} s")
+
+
+def distance(folder):
+    circuit, path = uniform_circuit(25), folder / "d25.stim"
+    circuit.to_file(path)
+    theirs = seconds(circuit.shortest_graphlike_error)
+    inside = min(seconds(lambda: qw.distance(path)) for _ in range(3))
+    command = min(watch("distance", path)[0] for _ in range(3))
+    print(
+        f"distance d=25: shortest_graphlike_error {theirs:.1f} s; qw.distance {inside:.2f} s "
+        f"({theirs / inside:.0f} times faster); the command {command:.2f} s "
+        f"({theirs / command:.0f} times faster)"
+    )
+
+
+def cores(folder):
+    """The whole command, start-up included, pinned to one core and then to two."""
+    path = folder / "d7.stim"
+    uniform_circuit(7).to_file(path)
+    results = []
+    for cpus in ("0", "0,1"):
+        program = ["taskset", "-c", cpus, sys.executable, "-m", "qecwitness"]
+        options = ["--decoder", "pymatching-correlated", "--replays", 3_000_000, "--out", folder]
+        took, _, output = watch("test", path, *options, "--json", program=program)
+        run = json.loads(output)["runs"][0]
+        results.append((took, run["replays"], run["findings"]))
+    (one, *first), (two, *second) = results
+    print(
+        f"cores: {first[0]:,} replays in {one:.1f} s on one and {two:.1f} s on two: "
+        f"{one / two:.2f} times; {len(first[1])} finding(s), same on both: {first == second}"
+    )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["pairs", "load", "distance", "cores"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            globals()[name](Path(scratch))

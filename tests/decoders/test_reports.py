@@ -1,0 +1,59 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from models import ROOT, memory, repetition, stand_in
+
+import qecwitness as qw
+from qecwitness.suites.run import Results
+
+
+def test_the_report_in_a_browser(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    repetition().to_file(named := tmp_path / "<b>&.stim")
+    runs = [
+        qw.test(memory(), "pymatching-correlated", replays=3000, out=tmp_path),
+        qw.test(named, stand_in("raises"), first=True, out=tmp_path),
+    ]
+    qw.write_html(Results(runs=runs), tmp_path / "report.html")
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        first, second = page.locator(".finding").all()
+        assert "decision" in first.locator("tr.diverges").inner_text()
+        assert first.locator("circle.lit").count() > 0
+        assert first.locator("circle.error").count() == 2
+        assert "MARK" in first.locator("a").get_attribute("href")
+        assert "<b>&.stim" in second.locator("h3").inner_text()
+        assert "<script>alert(1)</script>" in second.inner_text()
+        assert page.locator("script").count() == 0
+        assert page.locator(".weights").count() == 2
+        assert len(requests) == 1
+
+
+def test_the_assertion_prints_the_witness_and_replays_it_first(tmp_path):
+    circuit = ROOT / "examples" / "surface_d3.stim"
+    template = (
+        "import qecwitness as qw, pymatching\n"
+        "def make(dem):\n"
+        "    decode = pymatching.Matching(dem).decode\n"
+        "    return lambda events: decode(events) ^ {}\n"
+        "def test_mine():\n"
+        f"    qw.assert_correct({str(circuit)!r}, make, replays={{}})\n"
+    )
+
+    def run_pytest(bug, replays):
+        (tmp_path / "test_mine.py").write_text(template.format(bug, replays))
+        command = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert run_pytest("events[7]", 1).returncode == 0
+    found = run_pytest("events[7]", 1000)
+    assert (found.returncode, "first divergence" in found.stdout) == (1, True)
+    assert "the saved witness" in run_pytest("events[7]", 1).stdout
+    assert run_pytest("0", 1000).returncode == 0
