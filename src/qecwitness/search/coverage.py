@@ -81,10 +81,9 @@ class Coverage:
         self._right[ranks[right]] = True
         self._recovered[ranks[right if recovered is None else right & recovered[rows]]] = True
 
-    def unmet(self, count: int) -> NDArray[np.intp]:
-        """The checks that `count` atoms of a legal fault can touch, and have not yet."""
-        checks: NDArray[np.intp] = self._checks[~self._met & (self._counts == count)]
-        return checks
+    def reachable(self, count: int) -> NDArray[np.intp]:
+        """The checks that `count` atoms of a legal fault can touch."""
+        return np.flatnonzero(self._most >= count)
 
     def summary(self) -> dict[str, tuple[int, int]]:
         """For each layer that has any, (obligations covered, obligations reachable)."""

@@ -1,0 +1,145 @@
+"""The contract of a pipeline: what each stage may return, and which faults it must correct."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from qecwitness.model.codes import Pairs
+from qecwitness.model.faults import Fault, stack_faults
+from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.reference.likeliest import Effort, Likeliest, as_class
+
+_MOST_ITEMS = 1_000_000
+_DIGITS = bytes.maketrans(b"01\0\1", b"\0\1\2\2")
+_PROOF_STEPS = 40_000
+
+
+class Malformed(Exception):
+    """The message completes "<stage> returned ..."."""
+
+
+def shown(value: object) -> str:
+    try:
+        text = " ".join(repr(value).split())
+    except Exception:
+        text = f"a {type(value).__name__}"
+    return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def replenish(output: Any) -> tuple[Any, Any]:
+    """One copy to look at and one to pass on. They differ only for a one-shot iterator."""
+    if not isinstance(output, Iterator):
+        return output, output
+    items = list(itertools.islice(output, _MOST_ITEMS + 1))
+    if len(items) > _MOST_ITEMS:
+        raise Malformed("an iterator that does not end")
+    return items, (item for item in items)
+
+
+def as_bits(output: Any, count: int) -> bytes:
+    """Reads one bit for each check from any ordinary sequence."""
+    bits = None
+    if isinstance(output, list | tuple):
+        try:
+            bits = bytes(output)
+        except (TypeError, ValueError):
+            bits = _numeric_bits(output)
+    elif isinstance(output, str):
+        bits = output.encode(errors="replace").translate(_DIGITS)
+    elif isinstance(output, bytes | bytearray):
+        bits = bytes(output)
+    elif isinstance(output, Mapping):
+        if set(output) == set(range(count)):
+            bits = _numeric_bits([output[check] for check in range(count)])
+    elif isinstance(output, np.ndarray):
+        bits = _numeric_bits(output)
+    elif not isinstance(output, Set) and hasattr(output, "__len__"):
+        bits = _numeric_bits(list(output) if isinstance(output, Iterable) else output)
+    if bits is None or bits.translate(None, b"\0\1"):
+        raise Malformed(f"{shown(output)}, which is not a sequence of bits")
+    if len(bits) != count:
+        raise Malformed(f"{len(bits)} bits for {count} checks")
+    return bits
+
+
+def _numeric_bits(values: Any) -> bytes | None:
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        return None
+    if array.dtype.kind not in "biufO" or array.size not in (*array.shape, 0):
+        return None
+    ones = array == 1
+    return bytes(ones.tobytes()) if (ones | (array == 0)).all() else None
+
+
+def as_decision(output: Any, num_qubits: int) -> Pairs:
+    if isinstance(output, str | bytes) or not isinstance(output, Iterable):
+        raise Malformed(f"{shown(output)}, which is not an iterable of (pauli, qubit) pairs")
+    pairs = []
+    for item in output:
+        try:
+            letter, qubit = item
+            pair = str(letter), operator.index(qubit)
+        except (TypeError, ValueError):
+            raise Malformed(f"{shown(item)} as a (pauli, qubit) pair") from None
+        if pair[0] not in ("X", "Y", "Z", "I"):
+            if not isinstance(letter, str) or letter not in ("X", "Y", "Z", "I"):
+                raise Malformed(f"{shown(item)}, whose first item is not 'X', 'Y' or 'Z'")
+            pair = str.__str__(letter), pair[1]  # a member of a string enum
+        if not 0 <= pair[1] < num_qubits:
+            raise Malformed(f"{shown(item)}, but the code has qubits 0 to {num_qubits - 1}")
+        pairs.append(pair)
+    return pairs
+
+
+def fresh_rounds(rounds: int) -> range:
+    """The rounds whose true syndrome `read` may report, the latest first.
+
+    A vote cannot tell a late error from wrong bits, so it may leave one to the next cycle. An error
+    that more than half of the records saw has to be in the syndrome.
+    """
+    return range(rounds - 1, (rounds - 1) // 2 - 1, -1)
+
+
+class Promise:
+    """A pipeline must correct each fault up to `weight`, unless it has a rival.
+
+    A rival is a fault no heavier, with the same syndrome and another class.
+
+    Args:
+        least_distance: a proved lower bound on the distance.
+    """
+
+    def __init__(self, space: FaultSpace, weight: int, least_distance: float = 1) -> None:
+        self.weight, self._space, self._least_distance = weight, space, least_distance
+        self._likeliest: Likeliest | None = None
+
+    def has_rival(self, error: Fault, decision: Pairs | None = None) -> bool:
+        """`decision`, if given, is a miscorrection of `error`. Raises `Undecided`."""
+        space, model = self._space, self._space.data_model
+        if 2 * len(error) < self._least_distance:
+            return False
+        if decision is not None and self._weight_of(decision) <= len(error):
+            return True
+        if self._likeliest is None:
+            self._likeliest = Likeliest(model, costs=np.ones(len(space.paulis)))
+        row = stack_faults([error])
+        syndrome, effort = model.syndromes(row)[0], Effort(_PROOF_STEPS)
+        own = as_class(model.flips(row)[0])
+        (best, *_) = self._likeliest.leaders(syndrome, margin=0, effort=effort, limit=len(error))
+        if best.flips != own:
+            return True
+        margin = len(error) - best.cost + 0.5
+        return len(self._likeliest.leaders(syndrome, margin=margin, effort=effort)) > 1
+
+    def _weight_of(self, decision: Pairs) -> float:
+        """The fewest atoms that multiply to a decision with one pair for each qubit."""
+        known, weight = self._space.pauli_index, 0.0
+        for letter, qubit in decision:
+            others = all((other, qubit) in known for other in "XYZ" if other != letter)
+            weight += 1 if (letter, qubit) in known else 2 if others else np.inf
+        return weight

@@ -1,0 +1,1 @@
+"""The search of a pipeline: replays on real values, steered by traced runs."""

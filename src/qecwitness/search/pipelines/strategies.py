@@ -1,0 +1,141 @@
+"""Strategies for pipelines that need no view of the code, and the fence around all of them."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from qecwitness.model.faults import (
+    Fault,
+    FaultModel,
+    Faults,
+    fault_weights,
+    row_indices,
+    stack_faults,
+)
+from qecwitness.search.coverage import Coverage
+from qecwitness.search.units import Outcome, Strategy, Unit
+
+_MOST_REPEATS = 1500
+
+
+class Promised(Strategy):
+    """Keeps another strategy inside the promise, from when `ready` until `done` say so."""
+
+    def __init__(
+        self,
+        inner: Strategy,
+        promise: int,
+        *,
+        ready: Callable[[], bool] = lambda: True,
+        done: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._inner, self._promise, self._ready, self._done = inner, promise, ready, done
+        self.name, self.share, self.lag = inner.name, inner.share, inner.lag
+
+    def learn(self, unit: Unit, outcome: Outcome) -> None:
+        self._inner.learn(unit, outcome)
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        if not self._ready():
+            return None
+        faults = None if self._done() else self._inner.propose(size, rng)
+        self.exhausted = self._inner.exhausted or self._done()
+        self.share, self.completed_weight = self._inner.share, self._inner.completed_weight
+        return None if faults is None else faults[fault_weights(faults) <= self._promise]
+
+
+class Listed(Strategy):
+    """A strategy that is written as a generator of faults."""
+
+    _source: Iterator[Fault] | None = None
+
+    def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
+        raise NotImplementedError
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        if self._source is None:
+            self._source = self.faults(np.random.default_rng(rng.integers(1 << 62)))
+        batch = [fault for _, fault in zip(range(size), self._source, strict=False)]
+        self.exhausted = len(batch) < size
+        return stack_faults(batch) if batch else None
+
+
+class Conditions(Listed):
+    """Aims at each stabilizer condition that none of its faults meets yet, pair masks first.
+
+    No solver is needed: any `count` of the atoms that touch a check meet (check, count).
+    """
+
+    name = "conditions"
+    share = 2.0
+
+    def __init__(self, model: FaultModel, coverage: Coverage, most: int) -> None:
+        self._model, self._coverage = model, coverage
+        self._most = min(most, int(np.diff(model.touching.indptr).max(initial=0)))
+
+    def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
+        model = self._model
+        planned: set[tuple[int, int]] = set()
+        for count in sorted(range(1, self._most + 1), key=lambda count: count != 2):
+            for check in self._coverage.reachable(count).tolist():
+                if (check, count) not in planned:
+                    atoms = rng.permutation(row_indices(model.touching, check))[:count].tolist()
+                    touched = [c for a in atoms for c in row_indices(model.detectors, a).tolist()]
+                    planned.update((other, touched.count(other)) for other in touched)
+                    yield tuple(atoms)
+
+
+class Runs(Listed):
+    """Runs of consecutive qubits. Those at either end of the code find off-by-one errors."""
+
+    name = "runs"
+
+    def __init__(self, sites: int, letters: int, promise: int) -> None:
+        self._sites, self._letters, self._longest = sites, letters, min(promise, sites)
+
+    def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
+        def run(start: int, length: int, letter: int) -> Fault:
+            return tuple((start + step) * self._letters + letter for step in range(length))
+
+        longest = self._longest
+        if longest < 2:
+            return
+        for length in [longest, *rng.permutation(np.arange(2, longest)).tolist()]:
+            for letter in range(self._letters):
+                yield run(0, length, letter)
+                yield run(self._sites - length, length, letter)
+        for _ in range(4 * self._sites * self._letters):
+            length = int(rng.integers(2, longest + 1))
+            start = int(rng.integers(self._sites - length + 1))
+            yield run(start, length, int(rng.integers(self._letters)))
+
+
+class Uniform(Listed):
+    """Random faults: half at the promised weight, and half spread over the lighter ones."""
+
+    name = "uniform"
+
+    def __init__(self, atoms: int, promise: int) -> None:
+        self._atoms, self._promise = atoms, min(promise, atoms)
+
+    def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
+        while self._promise:
+            for weight in (self._promise, round(self._promise ** rng.random())):
+                yield tuple(rng.choice(self._atoms, weight, replace=False).tolist())
+
+
+class Again(Listed):
+    """Faults again, in a new order and some twice in a row, to show state left between calls."""
+
+    name = "again"
+
+    def __init__(self, atoms: int, promise: int) -> None:
+        self._atoms, self._promise = atoms, min(promise, atoms)
+
+    def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
+        total = sum(math.comb(self._atoms, weight) for weight in range(min(self._promise, 3) + 1))
+        for _ in range(min(_MOST_REPEATS, 6 * total**2)):
+            weight = rng.integers(1, self._promise + 1) if self._promise else 0
+            fault = tuple(rng.choice(self._atoms, weight, replace=False).tolist())
+            yield from [() if rng.random() < 1 / 8 else fault] * int(1 + (rng.random() < 1 / 4))

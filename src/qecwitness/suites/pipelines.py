@@ -1,0 +1,233 @@
+"""Tests one pipeline."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.errors import InputError
+from qecwitness.model.faults import fault_weights
+from qecwitness.reference.repair import Promise
+from qecwitness.search.coverage import Coverage
+from qecwitness.search.distance import find_distance
+from qecwitness.search.lanes import LocalLanes, default_width
+from qecwitness.search.loop import Observer, Search
+from qecwitness.search.pipelines.concolic import Concolic
+from qecwitness.search.pipelines.examiner import Observed, PipelineJob
+from qecwitness.search.pipelines.strategies import Again, Conditions, Promised, Runs, Uniform
+from qecwitness.search.sector import find_sector
+from qecwitness.search.strategies.clusters import Clusters
+from qecwitness.search.strategies.exhaustive import Exhaustive
+from qecwitness.search.strategies.logicals import LogicalParts
+from qecwitness.search.units import Outcome, Strategy, Unit
+from qecwitness.subject.pipeline import PipelineProcess, PipelineSpec
+from qecwitness.subject.pipeline_handler import DECIDED, RECOVERED
+from qecwitness.suites.run import Options, Run, to_finding
+from qecwitness.witness.pipeline import Case
+
+# The search spends at most this part of its time on tracing and solving.
+_CONCOLIC_SHARE = 0.6
+
+
+def run_pipeline(pipeline: object, options: Options, observer: Observer | None = None) -> Run:
+    """Searches a `Pipeline`, or the one that `file.py:name` names, and writes its witnesses."""
+    with Campaign(pipeline, options) as campaign:
+        return campaign.run(observer=observer)
+
+
+class Campaign:
+    """One search of one pipeline, with its processes. It can be run once.
+
+    Attributes:
+        first_failing: the number of the first replay that failed, traced runs included.
+        replay_times: the seconds that each replay on real values took, in batches.
+    """
+
+    def __init__(self, pipeline: object, options: Options, *, tracing: bool = True) -> None:
+        self.started, self._options = time.time(), options
+        spec = pipeline if isinstance(pipeline, PipelineSpec) else PipelineSpec.of(pipeline)
+        with ExitStack() as stack:
+            self._process = stack.enter_context(PipelineProcess(spec, options.memory_gb))
+            self._tracer = None
+            if tracing:
+                self._tracer = stack.enter_context(PipelineProcess(spec, options.memory_gb))
+                self._tracer.load_in_background()
+            self._plan(spec)
+            self._stack = stack.pop_all()
+        self.first_failing: int | None = None
+        self.replay_times: list[NDArray[np.float32]] = []
+        self._replayed: Counter[int] = Counter()
+        self._wrong: Counter[int] = Counter()
+        self._extraction: str | None = None
+        self.concolic: Concolic | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _plan(self, spec: PipelineSpec) -> None:
+        options, definition = self._options, self._process.load()
+        self.space = space = definition.space
+        self._sector = find_sector(space.data_model)
+        self._distance = find_distance(space.data_model, sector=self._sector)
+        by_distance = (len(self._distance.logical or ()) - 1) // 2
+        if space.rounds > 1:  # No vote among R records survives more than (R - 1) // 2 wrong bits.
+            by_distance = min(by_distance, (space.rounds - 1) // 2)
+        weights = (options.max_weight, definition.max_weight, max(1, by_distance))
+        self.promise = next(weight for weight in weights if weight is not None)
+        least = int(min(self._distance.lower_bound, 2 * space.num_atoms + 1))
+        case = Case(
+            pipeline=spec.name,
+            label=spec.label,
+            checks=definition.checks,
+            errors=space.errors,
+            sites=list(space.sites),
+            rounds=space.rounds,
+            deadline=options.deadline,
+            least_distance=least,
+            memory_gb=options.memory_gb,
+        )
+        promise = Promise(space, self.promise, least)
+        self._job = PipelineJob(spec, definition, promise, case, [self._process])
+        self.coverage = Coverage(space.model, self.promise, corrections=True)
+
+    def make_concolic(self, **settings: bool) -> Concolic:
+        seconds = _CONCOLIC_SHARE * self._options.time_limit
+        self.concolic = Concolic(self._tracer, self._job, seconds=seconds, **settings)
+        return self.concolic
+
+    def default_strategies(self) -> list[Strategy]:
+        space, promise = self.space, min(self.promise, self.space.num_atoms)
+        concolic, exhaustive = self.make_concolic(), Exhaustive(space.num_atoms, promise)
+
+        def covered() -> bool:
+            return exhaustive.completed_weight == promise
+
+        blind: list[Strategy] = [exhaustive]
+        if promise > 1:
+            blind += [
+                Conditions(space.model, self.coverage, promise),
+                Runs(len(space.sites), len(space.errors), promise),
+                Clusters(space.model, promise),
+                Uniform(space.num_atoms, promise),
+            ]
+            if self._distance.logical and "decode" in self._job.definition.stages:
+                blind.append(LogicalParts(space.data_model, self._sector, promise, margin=1))
+                blind[-1].share = 1
+        return [
+            Promised(concolic, promise, done=covered),
+            *(
+                Promised(s, promise, ready=lambda: not concolic.leading, done=covered)
+                for s in blind
+            ),
+            Promised(Again(space.num_atoms, promise), promise, ready=covered),
+        ]
+
+    def run(
+        self, strategies: Sequence[Strategy] | None = None, observer: Observer | None = None
+    ) -> Run:
+        """Searches, and writes the witnesses to `options.out`, even if it is interrupted."""
+        options, label = self._options, self._job.spec.label
+        strategies = strategies or self.default_strategies()
+        faults = sum(math.comb(self.space.num_atoms, w) for w in range(min(self.promise, 3) + 1))
+        # Starting another process takes longer than replaying a few thousand faults.
+        width = options.workers or (default_width() if faults > 5000 else 1)
+        with LocalLanes(self._job, width) as lanes:
+            self._search = search = Search(
+                lanes=lanes,
+                strategies=strategies,
+                seed=options.seed,
+                seconds=options.time_limit,
+                budget=options.replays,
+                largest_unit=int(np.clip(64_000 // self.space.num_checks, 48, 512)),
+                first=options.first,
+                teardown=False,
+                started=self.started,
+                observer=observer,
+                on_outcome=self._tally,
+            )
+            if self.concolic and options.replays:
+                self.concolic.allowance = self._charge_trace
+            try:
+                search.run()
+            finally:
+                findings = [to_finding(*found, options.out) for found in search.witnesses()]
+        if not findings and not self._replayed:
+            raise InputError(
+                f"{label} finished no replay in time, so nothing was tested. "
+                "Raise --seconds or --deadline."
+            )
+        logical, concolic = self._distance.logical, self.concolic
+        exhaustive = search.exhaustive_weight
+        if exhaustive == self.space.num_atoms:  # No heavier fault exists.
+            exhaustive = max(exhaustive, self.promise)
+        return Run(
+            target=label,
+            subject=label,
+            replays=search.replays + self._traces(),
+            exhaustive_weight=exhaustive,
+            findings=findings,
+            promise=self.promise,
+            seed=options.seed,
+            coverage=self.coverage.summary(),
+            seconds=round(time.time() - self.started, 3),
+            distance=len(logical) if logical else None,
+            distance_exact=self._distance.exact,
+            lowest_failing_weight=min(
+                [*+self._wrong, *(len(finding.fault) for finding in findings)], default=None
+            ),
+            by_weight={w: (self._replayed[w], self._wrong[w]) for w in sorted(self._replayed)},
+            counts=dict(+(search.counts + (concolic.counts if concolic else Counter()))),
+            notes=[*self._notes(), *(concolic.notes() if concolic else [])],
+        )
+
+    def _traces(self) -> int:
+        return self.concolic.traces if self.concolic else 0
+
+    def _charge_trace(self) -> bool:
+        """A traced run comes out of the replay budget, and leaves room to replay what it finds."""
+        search = self._search
+        if search.budget is None or search.budget - search.search_replays < 2:
+            return False
+        search.budget -= 1
+        return True
+
+    def _tally(self, unit: Unit, outcome: Outcome) -> None:
+        observed: Observed = outcome.observed
+        if self.first_failing is None and observed.first_failing is not None:
+            before = self._search.search_replays - outcome.replays + self._traces()
+            self.first_failing = before + observed.first_failing + 1
+        weights = fault_weights(unit.faults)
+        self._replayed.update(weights[observed.replayed].tolist())
+        self._wrong.update(weights[observed.wrong].tolist())
+        self.replay_times += observed.times
+        self._extraction = (observed.last and observed.last.extraction) or self._extraction
+        reached = observed.reached[observed.replayed]
+        self.coverage.add(
+            unit.faults[observed.replayed],
+            observed.flips[observed.replayed],
+            decided=reached & DECIDED > 0,
+            recovered=reached & RECOVERED > 0,
+        )
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"Undecided: a suspected {key[0]} at the {key[1]} stage did not recur when it was "
+            "replayed afresh."
+            for key, problem in self._search.problems.items()
+            if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
+        ]
+        if self._extraction == "recorded":
+            notes.append("One symbolic run of extract proved it right on faults of every weight.")
+        if self._extraction == "live":
+            notes.append(
+                "extract branches on its measurements, so it was simulated for each fault."
+            )
+        return notes

@@ -1,0 +1,1 @@
+"""Symbolic bits and path conditions. All of this runs inside the worker."""

@@ -1,0 +1,45 @@
+"""Tells the user's own source from libraries, and watches which of its lines run."""
+
+import functools
+import linecache
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_LIBRARIES = tuple(
+    os.path.realpath(folder) + os.sep for folder in (sysconfig.get_path("stdlib"), _PACKAGE)
+)
+
+
+@functools.cache
+def is_users(filename: str) -> bool:
+    path = os.path.realpath(filename)
+    installed = "site-packages" in path or "dist-packages" in path
+    return not (installed or path.startswith(_LIBRARIES)) and os.path.isfile(path)
+
+
+@contextmanager
+def watch_lines() -> Iterator[dict[tuple[str, int], None]]:
+    """Collects the user's lines that run, in the order of their first run."""
+    lines: dict[tuple[str, int], None] = {}
+
+    def note(frame: FrameType, event: str, _: Any) -> Any:
+        if event == "line":
+            lines[frame.f_code.co_filename, frame.f_lineno] = None
+        return note if is_users(frame.f_code.co_filename) else None
+
+    before = sys.gettrace()
+    sys.settrace(note)
+    try:
+        yield lines
+    finally:
+        sys.settrace(before)
+
+
+def quote(filename: str, line: int) -> str:
+    return f"{os.path.basename(filename)}:{line}: {linecache.getline(filename, line).strip()[:90]}"
