@@ -55,7 +55,8 @@ def pairs(folder):
             units.clear()
             through(lanes, lambda unit, _: units.append(model.syndromes(unit.faults)))
             runs = [
-                (seconds(alone), seconds(lambda: through(lanes, Tally().add))) for _ in range(5)
+                (seconds(alone), seconds(lambda: through(lanes, Tally(setup).add)))
+                for _ in range(5)
             ]
         theirs, ours = map(statistics.median, zip(*runs, strict=True))
         print(

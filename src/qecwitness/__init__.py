@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qecwitness.errors import InputError as InputError
     from qecwitness.errors import QecWitnessError as QecWitnessError
+    from qecwitness.errors import UnsupportedModelError as UnsupportedModelError
     from qecwitness.model import families as families
     from qecwitness.model.codes import Code as Code
     from qecwitness.model.pipeline import Pipeline as Pipeline
@@ -23,6 +24,7 @@ _HOMES = {
     "InputError": "errors",
     "Pipeline": "model.pipeline",
     "QecWitnessError": "errors",
+    "UnsupportedModelError": "errors",
     "assert_correct": "report.assertion",
     "campaign": "suites.api",
     "conformance": "suites.api",

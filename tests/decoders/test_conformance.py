@@ -45,7 +45,7 @@ def failing(decoder, out):
 def test_a_sound_decoder_passes_and_its_refusals_are_unsupported():
     results = qw.conformance(edges_only, replays=1000)
     assert [run.target for run in results.runs if run.findings] == []
-    assert [run.target for run in results.runs if run.unsupported] == ["colour-d3", "steane"]
+    assert [run.target for run in results.runs if run.unsupported] == ["steane"]
     assert results.exit_status == 0
 
 

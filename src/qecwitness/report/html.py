@@ -16,6 +16,7 @@ from qecwitness.witness.decoder import atoms_of, read_case
 from qecwitness.witness.format import Witness, load_witness, write_atomically
 
 _LONGEST_LINK = 2_000_000  # what Chromium will open
+_MOST_LINKED_MEASUREMENTS = 20_000
 _WEIGHTS_SHOWN = 12
 
 _TEMPLATES = jinja2.Environment(
@@ -64,7 +65,8 @@ def _card(run: Run, finding: Finding) -> _Card:
         {str(atom): [f"D{d}" for d in atom.detectors] for atom in atoms},
         [f"D{d}" for d in witness.syndrome],
     )
-    if circuit is not None:
+    if circuit is not None and circuit.num_measurements <= _MOST_LINKED_MEASUREMENTS:
+        circuit = circuit.flattened()  # Stim drops marks inside a REPEAT block
         link = circuit.to_crumble_url(mark={1: list(filter(None, explain(circuit, atoms)))})
         card.crumble = link if len(link) <= _LONGEST_LINK else None
     return card

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
+from qecwitness.search.coverage import Coverage
 from qecwitness.search.decoders.examiner import DecoderJob, Observed
 from qecwitness.search.distance import find_distance
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
@@ -83,7 +84,7 @@ class Plan:
         refine: Callable[[Witness], Witness] = lambda witness: witness,
     ) -> Run:
         setup, options, logical = self.setup, self._options, self._distance.logical
-        model, tally = setup.target.model, Tally()
+        model, tally = setup.target.model, Tally(setup)
         search = Search(
             lanes=lanes,
             strategies=self._strategies(),
@@ -122,6 +123,7 @@ class Plan:
             distance_exact=self._distance.exact,
             lowest_failing_weight=min(+tally.wrong, default=None),
             by_weight={w: (tally.replayed[w], tally.wrong[w]) for w in sorted(tally.replayed)},
+            coverage=tally.coverage.summary(),
             counts=dict(+(search.counts + tally.counts())),
             notes=[
                 f"Undecided: a suspected {key[0]} did not recur when it was checked afresh."
@@ -159,7 +161,8 @@ def _differing(outcome: Outcome) -> NDArray[np.bool_] | None:
 class Tally:
     """Adds up the units of a run."""
 
-    def __init__(self) -> None:
+    def __init__(self, setup: Setup) -> None:
+        self.coverage = Coverage(setup.target.model, setup.promise)
         self.replayed: Counter[int] = Counter()
         self.wrong: Counter[int] = Counter()
         self._faults: dict[str, set[int]] = {
@@ -170,6 +173,8 @@ class Tally:
         observed: Observed | None = outcome.observed
         if observed is None:
             return
+        answered = slice(None) if observed.answered.all() else observed.answered
+        self.coverage.add(unit.faults[answered], observed.predictions[answered])
         weights = fault_weights(unit.faults)
         for counter, mask in ((self.replayed, observed.answered), (self.wrong, observed.wrong)):
             counts = np.bincount(weights[mask])

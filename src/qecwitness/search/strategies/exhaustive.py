@@ -48,7 +48,7 @@ class Exhaustive(Strategy):
         # It leads only while it can still show that the whole promise is kept.
         affordable = math.comb(self._atoms, self._weight) <= _AFFORDABLE
         leads = self._weight <= self._promise and affordable and not self._refuted
-        self.share = 4 if leads or self._weight <= 1 else 0.5
+        self.share = 4 if self._weight <= 1 else 10 if leads else 0.5
         return combinations((steps * stride + self._offset) % total, self._atoms, weight)
 
 

@@ -65,6 +65,8 @@ class LogicalParts(Strategy):
         """
         model = self._sector.model
         graph = EdgeGraph(model, np.flatnonzero(model.degrees > 0))
+        if not graph.observables:
+            return
         costs = np.abs(model.costs[graph.atoms]) + 0.01
         relative, turn = costs / np.median(costs), rng.permutation(len(costs))
         count = max(_LOOPS_PER_TREE, len(costs) // 16)

@@ -16,7 +16,7 @@ class Sampled(Strategy):
         self.name = f"sampled at {scale:g}x"
         self._noise = Noise(model, scale)
         # Decoding time grows with the weight, so heavy shots come in smaller units.
-        self.share = min(1.0, 2 * (promise + 1) / (1 + self._noise.mean_weight))
+        self.share = min(1.0, (promise + 1) / (1 + self._noise.mean_weight))
         # A tiny model has few faults, and soon nothing is left but to repeat them.
         self._left = 500 * 2 ** min(model.num_atoms, 40)
 
