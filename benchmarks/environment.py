@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from statistics import median
 
 import httpx
@@ -101,36 +101,49 @@ def served():
     def answer(seen):
         return baseline.decode(seen["level"], seen["syndrome"]) if "level" in seen else "none"
 
-    async def over_websocket(url, level):
-        async with GenericEnvClient(base_url=url) as session:
-            started = time.perf_counter()
-            for _ in range(500):
-                await session.step({"text": answer((await session.reset(level=level)).observation)})
-            return 500 / (time.perf_counter() - started)
+    async def over_websocket(url, stack):
+        session = await stack.enter_async_context(GenericEnvClient(base_url=url))
 
-    def over_http(url, level):
-        def play():
+        async def play(level):
+            await session.step({"text": answer((await session.reset(level=level)).observation)})
+
+        return play
+
+    async def over_http(url, stack):
+        http = stack.enter_context(httpx.Client(base_url=url))
+
+        async def play(level):
             seen = http.post("/reset", json={"level": level}).json()["observation"]
             action = {"episode_id": seen["episode_id"]} if "level" in seen else {}
             http.post("/step", json={"action": action | {"text": answer(seen)}}).raise_for_status()
-            return 1
 
-        with httpx.Client(base_url=url) as http:
-            return rate(play, 0.3)
+        return play
 
-    transports = {"WebSocket": lambda *a: asyncio.run(over_websocket(*a)), "HTTP": over_http}
+    async def take_turns(connect, urls, level, episodes, turns=40):
+        """Seconds per episode, of shape (turns, servers)."""
+        seconds = []
+        async with AsyncExitStack() as stack:
+            for play in [await connect(url, stack) for url in urls] * turns:
+                started = time.perf_counter()
+                for _ in range(episodes):
+                    await play(level)
+                seconds.append((time.perf_counter() - started) / episodes)
+        return np.reshape(seconds, (turns, -1))
+
     met = True
     with (
         server() as (ours, _),
         server(__file__, "--nothing", "plain") as (plain, _),
         server(__file__, "--nothing", "async") as (quick, _),
     ):
-        for name, measure in transports.items():
+        for name, connect, episodes in [
+            ("WebSocket", over_websocket, 100),
+            ("HTTP", over_http, 25),
+        ]:
             for level in ORIGINAL:
-                runs = np.array(
-                    [[measure(url, level) for url in (ours, plain, quick)] for _ in range(REPEATS)]
-                )
-                speeds, ratios = np.median(runs, axis=0), np.median(runs[:, :1] / runs, axis=0)
+                seconds = asyncio.run(take_turns(connect, [ours, plain, quick], level, episodes))
+                speeds = 1 / seconds.mean(axis=0)
+                ratios = speeds[0] / speeds
                 met &= ratios[1] >= 0.8
                 print(
                     f"{name} {level}: {speeds[0]:,.0f} episodes/s; {ratios[1]:.0%} of do-nothing "

@@ -53,6 +53,7 @@ def test_the_command_writes_json_and_plots(tmp_path):
     assert printed == json.loads((tmp_path / "evaluation.json").read_text())
     assert printed["interval"][0] < printed["logical_error_rate"] == pytest.approx(0.5, abs=0.04)
     assert f"{printed['mean_reward']:.4f}" in run(*options)
+    assert printed["optimum"] is None
     for plot in ("error_rate.png", "channels.png"):
         assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from qecwitness.errors import InputError
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level, LevelLike, load_level
-from qecwitness.gym.policies import BASELINES, Policy, teacher
+from qecwitness.gym.policies import BASELINES, Policy, RandomPolicy, teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.gym.sampling import Sampler, check_seed, score_shots
 from qecwitness.model.faults import Packed
@@ -128,7 +128,9 @@ def evaluate(
         for table, other in zip(pairs.values(), [numbers[:, -1], rival], strict=True):
             table += np.bincount(2 * right + other.astype(int), minlength=4)
 
-    if exact_syndromes is None:
+    if isinstance(policy, RandomPolicy):
+        exact_syndromes = 0  # one answer to a syndrome says nothing of the next
+    elif exact_syndromes is None:
         exact_syndromes = EXACT_SYNDROMES if name in BASELINES else min(episodes, EXACT_SYNDROMES)
     distance = (
         _distance(policy, level, exact_syndromes) if exact_syndromes and level.has_optimum else None

@@ -65,7 +65,7 @@ def save(result: Evaluation, folder: Path) -> None:
     if result.optimum:
         best = 100 * result.optimum.logical_error_rate
         rates.axvline(best, color="black", linestyle="--", label="exact optimum")
-        rates.legend()
+        rates.figure.legend(loc="outside lower right")
     rates.set_yticks(range(len(result.versus) + 1), ["this policy", *result.versus])
     rates.set(xlabel="logical error rate per episode (%), with 95% interval", ylabel="decoder")
     rates.set(xlim=(0, None), ylim=(len(result.versus) + 0.5, -0.5))
