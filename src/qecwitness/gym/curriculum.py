@@ -33,7 +33,8 @@ class Curriculum:
             raise InputError(f"{level!r} is not in the curriculum. Use one of {', '.join(_ORDER)}.")
         self.level = level
         self._issued = 0
-        self._start_level()
+        self._first, self._latest = 0, -1  # tickets: this level's first, and the latest answered
+        self._right = 0  # bit i: whether the episode i before the latest was answered rightly
 
     def issue(self, count: int) -> range:
         """Tickets for new episodes at the current level."""
@@ -52,15 +53,10 @@ class Curriculum:
         passed = full and self._right.bit_count() / WINDOW >= THRESHOLDS[self.level]
         if passed and self.level != _ORDER[-1]:
             self.level = _ORDER[_ORDER.index(self.level) + 1]
-            self._start_level()
+            self._first, self._latest, self._right = self._issued, self._issued - 1, 0
 
     @property
     def progress(self) -> Progress:
         episodes = min(self._latest - self._first + 1, WINDOW)
         mean = self._right.bit_count() / max(episodes, 1)
         return Progress(self.level, THRESHOLDS[self.level], episodes, mean)
-
-    def _start_level(self) -> None:
-        self._first: int = self._issued
-        self._latest: int = self._issued - 1
-        self._right: int = 0  # bit i: whether the episode i before the latest was answered rightly

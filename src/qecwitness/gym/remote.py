@@ -103,7 +103,7 @@ class RemoteEngine:
             response = self._http.request(method, path, **request)
         except httpx.HTTPError as error:
             raise ServerError(
-                f"Cannot reach {self._url} ({error}). Check the URL, and that qecwitness serve runs."
+                f"Cannot reach {self._url} ({error}). Check the URL and the server."
             ) from None
         if response.status_code == 413:
             raise InputError(f"The request is too large for {self._url}. Send a smaller batch.")
