@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qecwitness.suites.api import conformance as conformance
     from qecwitness.suites.api import test as test
     from qecwitness.suites.audit import distance as distance
+    from qecwitness.suites.mutation import mutate as mutate
     from qecwitness.witness.replay import replay as replay
 
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
@@ -30,6 +31,7 @@ _HOMES = {
     "conformance": "suites.api",
     "distance": "suites.audit",
     "families": "model.families",
+    "mutate": "suites.mutation",
     "replay": "witness.replay",
     "test": "suites.api",
     "write_html": "report.html",

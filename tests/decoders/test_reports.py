@@ -52,8 +52,8 @@ def test_the_assertion_prints_the_witness_and_replays_it_first(tmp_path):
         command = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    assert run_pytest("events[7]", 1).returncode == 0
+    assert run_pytest("events[7]", 2).returncode == 0
     found = run_pytest("events[7]", 1000)
     assert (found.returncode, "first divergence" in found.stdout) == (1, True)
-    assert "the saved witness" in run_pytest("events[7]", 1).stdout
+    assert "the saved witness" in run_pytest("events[7]", 2).stdout
     assert run_pytest("0", 1000).returncode == 0

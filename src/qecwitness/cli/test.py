@@ -64,6 +64,9 @@ def command(
     seed: Seed = 0,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for witnesses.")] = Path("out"),
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    queries: Annotated[
+        Path | None, Option(metavar="DIR", help="Save a pipeline's solver queries as SMT-LIB.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Find the smallest fault that a decoder or pipeline gets wrong.
@@ -91,6 +94,7 @@ def command(
         deadline=deadline,
         memory_gb=memory_gb,
         out=out,
+        queries=queries,
     )
     check_writable(out)
     if html:

@@ -78,6 +78,7 @@ def _pipeline_picture(witness: Witness) -> drawing.Drawing:
     for atom in witness.fault:
         error = stim.PauliString(f"{atom['pauli']}{atom['qubit']}" if "qubit" in atom else "")
         flipped = [f"check {i}" for i, check in enumerate(checks) if not check.commutes(error)]
+        flipped += [f"check {atom['check']}"] if "check" in atom else []
         touches[phrases.atom_text(atom)] = flipped
     return drawing.as_graph(touches, [f"check {index}" for index in witness.syndrome])
 

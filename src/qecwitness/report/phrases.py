@@ -30,7 +30,7 @@ def atom_text(atom: dict[str, Any]) -> str:
     if "detectors" in atom:
         return str(Atom.from_json(atom))
     rest = {key: value for key, value in atom.items() if key not in ("pauli", "qubit")}
-    error = [f"{atom['pauli']}{atom.get('qubit', '')}"] if "pauli" in atom else []
+    error = [f"{atom['pauli']}{atom['qubit']}" if "pauli" in atom else "wrong record bit"]
     return ", ".join([*error, *(f"{key} {value}" for key, value in rest.items())])
 
 

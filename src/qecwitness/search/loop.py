@@ -16,12 +16,12 @@ from qecwitness.search.lanes import Lanes, examine
 from qecwitness.search.units import Isolation, Outcome, Strategy, Suspect, Unit
 from qecwitness.witness.format import Witness
 
-_FIRST_UNIT = 16
 _MOST_FAILED_ISOLATIONS = 6
 _MOST_COUNTED_INPUTS = 100_000
 _GRACE_SECONDS = 0.3
-# However long loading took, this part of the time budget is left for searching, and for shrinking.
-_RESERVED = 0.3
+# This part of the time budget is left for searching however long loading took, and for shrinking
+# however late a finding comes.
+_RESERVED = 0.5
 
 
 class Observer(Protocol):
@@ -49,7 +49,7 @@ class Search:
     Attributes:
         seconds: the time budget, counted from `started` (wall-clock time).
         budget: the most faults to propose.
-        largest_unit: the most faults in a unit of a strategy whose share is 1.
+        first_unit, largest_unit: the faults in a unit of a strategy whose share is 1.
         first: whether to stop at the first finding.
         teardown: whether to end by letting the subject shut down.
         on_outcome: called for each unit, in index order.
@@ -61,6 +61,7 @@ class Search:
     seed: int = 0
     seconds: float = math.inf
     budget: int | None = None
+    first_unit: int = 16
     largest_unit: int = 16384
     first: bool = False
     teardown: bool = True
@@ -106,7 +107,7 @@ class Search:
 
     def _units(self) -> Iterator[tuple[Unit, float]]:
         """Gives each strategy a turn, round after round, while the units double in size."""
-        index, size = 0, min(_FIRST_UNIT, self.largest_unit)
+        index, size = 0, min(self.first_unit, self.largest_unit)
         while True:
             index_before, merged_before = index, self._merged
             for strategy in self.strategies:
@@ -195,7 +196,8 @@ class Search:
             problem.inputs |= suspect.inputs
         lighter = suspect.weight < min(problem.weight, problem.lightest_tried)
         retry = problem.witness is None and problem.failed_isolations < _MOST_FAILED_ISOLATIONS
-        out_of_time = problem.lightest_tried < math.inf and self._should_stop()
+        had_its_chance = problem.witness is not None or problem.failed_isolations > 1
+        out_of_time = had_its_chance and self._should_stop()
         if (lighter or retry) and not out_of_time:
             problem.lightest_tried = min(problem.lightest_tried, suspect.weight)
             seconds = max(self._until - time.time(), _RESERVED * self.seconds)

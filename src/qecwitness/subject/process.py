@@ -251,7 +251,8 @@ class WorkerProcess:
     def _log_tail(self) -> str:
         tail = self._log.read_bytes()[-4000:].decode(errors="replace")
         os.truncate(self._log, 0)
-        return tail
+        ours = str(Path(_WORKER).parent)
+        return "".join(line for line in tail.splitlines(keepends=True) if ours not in line)
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:

@@ -69,6 +69,7 @@ class Session:
         history: the batches given since the process last started. A restart makes a new list.
         replays: how many inputs it has been given in all.
         seconds: how long the last answered batch took.
+        loading_seconds, compile_seconds: all starts together, and the last one's compiling.
     """
 
     def __init__(
@@ -77,21 +78,23 @@ class Session:
         self._setup, self.process, self._rewrite = setup, process, rewrite
         self.history: list[Faults] = []
         self.replays = 0
-        self.seconds = self.loading_seconds = 0.0
+        self.seconds = self.loading_seconds = self.compile_seconds = 0.0
         self.live = False
         self._history_bytes = 0
-        # A first call may compile code or fill caches, so it gets time on top of its deadline.
-        self._warm_up = _FIRST_CALL_DEADLINES * setup.deadline
-        self._warm_up_known = False
+        # A first call may compile code or fill caches, and so may the first with detection events.
+        # Each gets time on top of its deadline: plenty at first, then what it was seen to need.
+        self._warm_up = {False: _FIRST_CALL_DEADLINES * setup.deadline, True: setup.deadline}
+        self._warmed: set[bool] = set()
 
     def start(self) -> None:
         """Compiles the model in a fresh process."""
         setup, started = self._setup, time.monotonic()
         atoms = setup.target.model.num_atoms
         deadline = setup.deadline * (_LOAD_DEADLINES + _LOAD_SECONDS_PER_ATOM * atoms)
-        self.live, self.history, self._history_bytes = False, [], 0
+        self.live, self.history, self._history_bytes, self._warmed = False, [], 0, set()
         try:
             self.process.restart(deadline)
+            imported = time.monotonic()
             for slot, text in enumerate([self._rewrite.model] if self._rewrite else setup.models):
                 self.process.compile(text, slot=slot, deadline=deadline)
         except Misbehaviour as error:
@@ -102,13 +105,12 @@ class Session:
                     "Use a decoder for hypergraphs, or a decomposed model."
                 ) from None
             raise LoadFailure(*error.args) from None
-        self.live = True
+        self.live, self.compile_seconds = True, time.monotonic() - imported
         self.loading_seconds += time.monotonic() - started
 
     def decode(self, faults: Faults, deadline: float) -> Answers:
         if not self.live or self._history_bytes > _HISTORY_BYTES:
             self.start()
-        first = not self.history
         self.history.append(faults)
         self._history_bytes += faults.nbytes + 200
         self.replays += len(faults)
@@ -117,19 +119,22 @@ class Session:
             events = np.unpackbits(syndromes, axis=1, bitorder="little")
             renamed = events[:, np.argsort(self._rewrite.detectors)]
             syndromes = np.packbits(renamed, axis=1, bitorder="little")
+        lit = True in self._warmed or bool(syndromes.any())
+        cold = {False, lit} - self._warmed
+        deadline += sum(self._warm_up[call] for call in cold)
         started = time.monotonic()
         try:
             answers = self.process.decode(
-                syndromes, slot=len(self._setup.before), deadline=deadline + first * self._warm_up
+                syndromes, slot=len(self._setup.before), deadline=deadline
             )
         except Misbehaviour as error:
             self.live = error.kind not in ("crash", "hang")
-            if not self._warm_up_known and error.kind == "hang":
-                self._warm_up, self._warm_up_known = 0, True
+            if error.kind == "hang":
+                self._warm_up |= dict.fromkeys(cold, 0)
             raise
         self.seconds = time.monotonic() - started
-        if not self._warm_up_known:
-            self._warm_up, self._warm_up_known = 2 * self.seconds, True
+        self._warmed |= cold
+        self._warm_up |= dict.fromkeys(cold, 2 * self.seconds)
         return answers
 
     def shut_down(self) -> None:

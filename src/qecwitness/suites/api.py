@@ -26,6 +26,7 @@ class SearchOptions(TypedDict, total=False):
     deadline: float
     memory_gb: float | None
     out: str | os.PathLike[str] | None
+    queries: str | os.PathLike[str] | None
 
 
 def test(

@@ -91,6 +91,7 @@ class Plan:
             seed=options.seed,
             seconds=options.time_limit,
             budget=options.replays,
+            first_unit=2,  # so that a slow decoder still meets every strategy
             largest_unit=largest_unit(model),
             first=options.first,
             teardown=teardown,
@@ -105,10 +106,10 @@ class Plan:
                 to_finding(*found, options.out)
             raise
         findings = [to_finding(refine(w), others, options.out) for w, others in search.witnesses()]
-        if not findings and not tally.replayed:
+        if not findings and not any(tally.replayed):
             raise InputError(
-                f"{setup.decoder.label} answered no input of {setup.target.name} in time, so "
-                "nothing was tested. Raise --seconds or --deadline."
+                f"{setup.decoder.label} answered no fault of {setup.target.name}, so "
+                "nothing was tested. Raise --seconds, --replays or --deadline."
             )
         return Run(
             target=setup.target.name,

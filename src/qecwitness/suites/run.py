@@ -29,6 +29,7 @@ class Options:
         deadline: the seconds that one input may take before it counts as a hang.
         memory_gb: the memory past which the subject's process is killed, as a crash.
         out: the folder for witness files; None keeps them in memory only.
+        queries: the folder for a pipeline's solver queries, as SMT-LIB.
     """
 
     seconds: float | None = None
@@ -41,6 +42,7 @@ class Options:
     deadline: float = 4.0
     memory_gb: float | None = None
     out: str | os.PathLike[str] | None = None
+    queries: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):

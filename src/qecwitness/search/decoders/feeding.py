@@ -30,32 +30,39 @@ class Pace:
 
     def __init__(self, deadline: float) -> None:
         self.patience = deadline / 3
-        self.fastest_call = math.inf
-        self._deadline = deadline
+        self.fastest_call, self.slowest_shot = math.inf, 0.0
+        self._deadline, self._has_stalled = deadline, False
         self._per_shot: dict[str, float] = {}
         self._largest: dict[str, int] = {}
 
     def size(self, strategy: str, seconds_left: float) -> int:
         if strategy not in self._per_shot:
-            return 2
+            return 1
         seconds = min(max(_CALL_SECONDS, self.fastest_call), seconds_left)
+        if self._largest[strategy] == 1 and 2 * self.slowest_shot < seconds_left:
+            return 2  # one shot does not tell a call's overhead from the time for each shot
         return max(1, int(min(seconds / self._per_shot[strategy], 8 * self._largest[strategy])))
 
     def stall_seconds(self, strategy: str, shots: int) -> float:
         per_shot = self._per_shot.get(strategy, max(self._per_shot.values(), default=0))
         overhead = self.fastest_call if self.fastest_call < math.inf else 0
-        return self.patience + 10 * (overhead + shots * per_shot)
+        return self.patience + 3 * self.slowest_shot + 10 * (overhead + shots * per_shot)
+
+    def first_wait(self, strategy: str) -> float:
+        """Before anything is known, slow and hung look alike, so the whole deadline applies."""
+        return self._deadline * (strategy not in self._per_shot and not self._has_stalled)
 
     def answered(self, strategy: str, shots: int, seconds: float) -> None:
         self.fastest_call = min(self.fastest_call, seconds)
         marginal = max(seconds - self.fastest_call, seconds / 20) / max(shots - 1, 1)
+        self.slowest_shot = max(seconds if shots == 1 else 0, self.slowest_shot * 0.9)
         self._per_shot[strategy] = max(marginal, self._per_shot.get(strategy, 0) / 8, 1e-9)
         self._largest[strategy] = max(shots, self._largest.get(strategy, 1))
 
     def stalled(self) -> None:
         """After one long wait, further ones would only use up the budget."""
-        if self.patience == self._deadline / 3:
-            self.patience = self._deadline / 12
+        if not self._has_stalled:
+            self.patience, self._has_stalled = self._deadline / 12, True
 
     def is_slow(self, seconds: float) -> bool:
         """Whether a shot took well over what the quickest did."""
@@ -112,12 +119,16 @@ class Feeder:
         )
         self._unit, self._fed = unit, Fed(predictions, *np.zeros((3, count), bool))
         self._until, self._deaths = time.monotonic() + seconds, dict.fromkeys(_MOST_DEATHS, 0)
+        # The empty fault says nothing about the time that the next ones will take.
+        self._sort = unit.strategy if unit.faults.size else "empty"
         rng = np.random.default_rng(unit.seed)
         start, half = 0, count // 2 if unit.rebatch else count
         try:
             while start < count:
-                size = self.pace.size(unit.strategy, self._until - time.monotonic())
+                size = self.pace.size(self._sort, self._until - time.monotonic())
                 if unit.restart and start >= half:
+                    if time.monotonic() + self._session.compile_seconds > self._until:
+                        raise _GiveUp
                     self._session.live, size = False, _SHOTS_WHILE_FRESH
                 elif start >= half:
                     size = min(size, _ODD_BATCHES[rng.integers(len(_ODD_BATCHES))])
@@ -130,12 +141,15 @@ class Feeder:
 
     def _decode(self, start: int, stop: int) -> bool:
         """Whether these faults, or some of them, failed."""
-        session, fed, strategy = self._session, self._fed, self._unit.strategy
+        session, fed, strategy = self._session, self._fed, self._sort
         spent = any(self._deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
-        if spent or (time.monotonic() > self._until and self._unit.index + start):
+        late = time.monotonic() + self.pace.slowest_shot > self._until
+        if spent or (late and self._unit.index + start):
             raise _GiveUp
         try:
-            deadline = self.pace.stall_seconds(strategy, stop - start)
+            deadline = max(
+                self.pace.stall_seconds(strategy, stop - start), self.pace.first_wait(strategy)
+            )
             answers = session.decode(self._unit.faults[start:stop], deadline)
         except LoadFailure:
             raise

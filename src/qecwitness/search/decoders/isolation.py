@@ -49,7 +49,7 @@ class Isolator:
         self._kind, self._cause = evidence.kind, evidence.cause
         scripts = evidence.scripts
         if not scripts[0].batches:
-            self._shows(scripts[0], deadline=None)
+            self._shows(scripts[0], deadline=self._bench.setup.deadline)
             return self._result()
         if self._kind == "unstable" or not self._isolate_alone(scripts[0].fault):
             if self._kind in ("miscorrection", "mismatch"):  # wrong only after other shots
@@ -76,11 +76,14 @@ class Isolator:
                 self._shrink_history()
         return self._result()
 
-    def _shows(self, script: Script, *, fresh: bool = True, deadline: float | None = 0) -> bool:
-        """Whether the script shows the problem; if so, it becomes the best so far."""
-        if deadline == 0:
-            stall = self._pace.stall_seconds("", max(map(len, script.batches), default=0))
-            deadline = stall if self._kind == "hang" else max(stall, self._bench.setup.deadline)
+    def _shows(self, script: Script, *, fresh: bool = True, deadline: float | None = None) -> bool:
+        """Whether the script shows the problem; if so, it becomes the best so far.
+
+        By default it waits only for a stall, which keeps shrinking quick where inputs hang.
+        """
+        deadline = deadline or self._pace.stall_seconds(
+            "", max(map(len, script.batches), default=0)
+        )
         with suppress(Undecided):
             failure = self._bench.check(script, kind=self._kind, fresh=fresh, deadline=deadline)
             if failure and failure.cause == self._cause:
