@@ -19,7 +19,7 @@ from qecwitness.policy.loading import locate, train_extra
 from qecwitness.train import folder, recipes
 from qecwitness.train.course import Course, path_to
 from qecwitness.train.journal import METRICS_FILE, Record, open_wandb, read_records, say
-from qecwitness.train.witnesses import witness_events
+from qecwitness.train.witnesses import with_kin, witness_events
 
 
 class Outcome(NamedTuple):
@@ -64,8 +64,6 @@ def train(
         if recipe.teacher == "optimal":
             teacher(target, "optimal")  # refuses a level that is too large
         events = witness_events(list(map(Path, witnesses)), target)
-        if witnesses:
-            say(f"Rehearsing {len(events)} syndromes from witnesses.")
         settings = msgspec.to_builtins(recipe) | {
             "level": target.name,
             "circuit": _digest(str(target.circuit).encode()),
@@ -79,19 +77,27 @@ def train(
         with train_extra():
             import torch
 
+            from qecwitness.policy.trained import TrainedPolicy
             from qecwitness.train.fitting import fit
             from qecwitness.train.session import Session, open_model
 
         first = start[1].level if start else None
         levels = path_to(target, client, first) if recipe.curriculum else [target]
+        if recipe.model != recipes.SMALL:
+            say(f"Loading {recipe.model}")
         card, speaker = open_model(recipe, start, levels)
         # The small model's matrices are too small to share out well.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads or (torch.get_num_threads() if card.base else 1))
+        if len(events):
+            if first == target.name:
+                policy = TrainedPolicy(recipe.model, card, target, speaker.model, speaker.tokenizer)
+                events = with_kin(events, target, policy.predict)
+            say(f"Syndromes to rehearse: {len(events)}")
         stack.enter_context(folder.claim(out, settings))
         wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
         course = Course(levels, recipe.steps)
-        fit(Session(recipe, out, card, speaker, client, url, course, events), wandb_run, began)
+        fit(Session(recipe, out, card, speaker, client, course, events), wandb_run, began)
     return _outcome(out, target)
 
 
@@ -99,7 +105,7 @@ def _find_start(model: str) -> tuple[str, tuple[Path, Card] | None]:
     """The model's name from any working directory, and its folder and card if it is a policy."""
     if model == recipes.SMALL:
         return model, None
-    place = locate(model, [CARD_FILE])
+    place = locate(model, [CARD_FILE, "config.json"])
     name = str(place.resolve()) if os.path.isdir(model) else model
     if not (place / CARD_FILE).exists() and not (place / folder.RUN_FILE).exists():
         return name, None

@@ -35,7 +35,6 @@ class Session:
     """One run.
 
     Attributes:
-        url: the server that `client` talks to, if any.
         witnesses: packed syndromes of the target level to rehearse.
         level_mix: episodes of each level that were handed to the trainer since the last record.
     """
@@ -45,7 +44,6 @@ class Session:
     card: Card
     speaker: Speaker
     client: DecoderClient
-    url: str | None
     course: Course
     witnesses: Packed
     level_mix: Counter[str] = field(default_factory=Counter)

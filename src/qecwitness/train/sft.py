@@ -1,6 +1,6 @@
 """Supervised fine-tuning on fresh episodes that a reference decoder has answered."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
-from qecwitness.gym.sampling import Sampler
 from qecwitness.model.faults import Packed
 from qecwitness.policy.weights import fast_dtype
 from qecwitness.train import packing
@@ -25,7 +24,7 @@ from qecwitness.train.witnesses import rehearsed
 _POOL_EXAMPLES = 1 << 15
 _SHOTS_PER_EXAMPLE = 12
 _LEAST_SHOTS = 1 << 14
-_EPISODES_PER_REQUEST = 1 << 11
+_BITS_PER_REQUEST = 1 << 19  # within a server's limits
 _WEIGHT_DECAY = 0.05
 
 
@@ -97,22 +96,16 @@ class Lessons:
         shots = self._shots(level, max(_LEAST_SHOTS, _SHOTS_PER_EXAMPLE * count), seed)
         distinct, order = self._selector(level)(shots, count, np.random.default_rng([seed, 1]))
         examples = self._examples(level, distinct, self._session.recipe.teacher)
+        if level is self._session.course.target and self._witnesses:
+            # A weaker teacher may be the very source of a witness's wrong answer.
+            corrected = {tuple(example.prompt): example for example in self._witnesses}
+            examples = [corrected.get(tuple(example.prompt), example) for example in examples]
         return [examples[index] for index in order.tolist()]
 
     def _shots(self, level: Level, count: int, seed: int) -> Packed:
-        if self._session.url is None:  # the environment's own sampler, without the bookkeeping
-            return Sampler(level, "natural", seed).take(count).events
-        replies = (
-            self._session.client.reset_batch(
-                _EPISODES_PER_REQUEST,
-                level,
-                prompt_style="compact",
-                distribution="natural",
-                seed=seed ^ start,
-            )
-            for start in range(0, count, _EPISODES_PER_REQUEST)
-        )
-        return np.concatenate([level.pack([e.syndrome for e in reply]) for reply in replies])
+        size = _BITS_PER_REQUEST // max(level.num_detectors, 64)
+        sample = partial(self._session.client.sample, size, level, distribution="natural")
+        return np.concatenate([sample(seed=seed ^ start) for start in range(0, count, size)])
 
     def _examples(self, level: Level, events: Packed, taught_by: str) -> list[Example]:
         if not len(events):

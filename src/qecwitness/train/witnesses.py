@@ -1,6 +1,6 @@
 """Witnesses as extra episodes: the syndromes that `qecwitness test` caught a decoder on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from qecwitness.errors import InputError
 from qecwitness.gym.bits import from_ints, mask_of
 from qecwitness.gym.levels import Level
+from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
 from qecwitness.policy.sameness import difference
+from qecwitness.train.journal import say
 from qecwitness.witness.decoder import read_case, read_script
 from qecwitness.witness.format import load_witness, not_a_witness
 
@@ -21,7 +23,10 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     """The distinct packed syndromes of the witnesses in these files and folders."""
     syndromes = set()
     for path in paths:
-        for file in sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]:
+        files = sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]
+        if not files:
+            say(f"warning: {path} holds no witnesses.")
+        for file in files:
             witness = load_witness(file)
             if witness.subject != "decoder":
                 raise InputError(f"{file} is about a pipeline. Give witnesses of a decoder.")
@@ -35,6 +40,17 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
                 raise not_a_witness(file, "its syndrome names a detector that the model lacks")
             syndromes.add(mask_of(witness.syndrome))
     return from_ints(sorted(syndromes), level.num_detectors)
+
+
+def with_kin(events: Packed, level: Level, predict: Callable[[Packed], Packed]) -> Packed:
+    """Adds the single faults on which a policy departs from the best reference.
+
+    `test` writes one witness for each problem, however many faults show it.
+    """
+    model = level.target.model
+    singles = model.syndromes(np.arange(model.num_atoms, dtype=np.int32)[:, None])
+    missed = (predict(singles) != teacher(level).predict(singles)).any(axis=1)
+    return np.unique(np.concatenate([events, singles[missed]]), axis=0)
 
 
 def rehearsed(count: int, batch_index: int, batch_size: int) -> list[int]:
