@@ -94,7 +94,9 @@ class DecoderExaminer:
             outcome.complete &= theirs.complete
             review.find_disagreements(theirs)
         outcome.counts["heavy faults too slow to wait for"] = fed.too_slow
-        outcome.suspects, outcome.observed = review.suspects, review.observed
+        # A hang takes seconds to confirm, so the others go first.
+        outcome.suspects = sorted(review.suspects, key=lambda s: s.evidence.kind == "hang")
+        outcome.observed = review.observed
         return outcome
 
     def isolate(self, suspect: Suspect, seconds: float) -> Isolation:

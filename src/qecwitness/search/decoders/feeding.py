@@ -174,7 +174,7 @@ class Feeder:
                 raise _GiveUp
             fed.failures.append((call.start, error, call))
             return
-        # The whole call stands as the failure, unless a part of it fails too.
+        # The whole call stands as the failure, unless a part of it fails in the same way.
         failures_before, started = len(fed.failures), time.monotonic()
         loading_before = self._session.loading_seconds
         try:
@@ -184,7 +184,8 @@ class Feeder:
         finally:
             busy = time.monotonic() - started - (self._session.loading_seconds - loading_before)
             merely_slow = error.kind == "hang" and (fed.too_slow or busy > self.pace.patience / 2)
-            if len(fed.failures) == failures_before and not merely_slow:
+            kinds = {failure.kind for _, failure, _ in fed.failures[failures_before:]}
+            if error.kind not in kinds and not merely_slow:
                 fed.failures.append((call.stop - 1, error, call))
 
     def _slows_gradually(self, shot: int) -> bool:

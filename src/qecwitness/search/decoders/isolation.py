@@ -132,12 +132,21 @@ class Isolator:
         size = None
         while self._best and self._minimal and size != (size := _size(self._best[0])):
             script = self._best[0]
+            if not script.batches:
+                return
             others = [n for n in range(script.shots) if n != _probe_number(script)]
             self._shrink(others, partial(_with_shots, script))
+            self._drop_probe(self._best[0])
             for call, batch in enumerate(self._best[0].batches):
                 for shot in range(len(batch) if self._minimal else 0):
                     rebuild = partial(_with_fault, self._best[0], call, shot)
                     self._shrink(list(as_fault(batch[shot])), rebuild)
+
+    def _drop_probe(self, script: Script) -> None:
+        """Where a whole call failed, the probe was a guess, and another shot may be the cause."""
+        rest = np.delete(script.batches[-1], script.probe, axis=0)
+        if len(rest) and not script.against_alone:
+            self._shows(replace(script, batches=(*script.batches[:-1], rest), probe=len(rest) - 1))
 
     def _isolate_random(self, evidence: Evidence) -> None:
         """A randomised decoder may show the problem only in some runs of the same script."""

@@ -55,15 +55,21 @@ class NearMisses(Strategy):
             kept = self._pools.get(weight, new[:0])
             pool = np.concatenate([kept[len(kept) // 8 :], new])
             pool = pool[np.sort(np.unique(fault_keys(pool), return_index=True)[1])]
-            best = np.argsort(self._doubt(pool), kind="stable")[:_PER_WEIGHT]
+            score = self._doubt if weight <= 2 * self._promise + 2 else self._model.fault_costs
+            best = np.argsort(score(pool), kind="stable")[:_PER_WEIGHT]
             self._pools[weight] = pool[np.sort(best)]
         self._pools = {weight: self._pools[weight] for weight in sorted(self._pools)[:_WEIGHTS]}
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
         if not self._pools:
             return None
-        odds = 1 / np.maximum(np.array(list(self._pools)) - self._promise, 1) ** 2
-        counts = rng.multinomial(size, odds / odds.sum())
+        weights = np.array(list(self._pools))
+        odds = 1 / np.maximum(weights - self._promise, 1) ** 2
+        odds /= odds.sum()
+        # Decoding time grows with the weight, so heavy faults come in smaller units.
+        counts = rng.multinomial(
+            int(np.clip(size * (self._promise + 1) / (odds @ weights), 1, size)), odds
+        )
         varied = [
             vary(self._model, pool[rng.integers(len(pool), size=count)], self._promise, rng)
             for pool, count in zip(self._pools.values(), counts, strict=True)
