@@ -33,6 +33,7 @@ class Mark(NamedTuple):
 class Drawing:
     caption: str
     height: float
+    labels_beside: bool = False
     marks: list[Mark] = field(default_factory=list)
     lines: list[tuple[_Point, _Point]] = field(default_factory=list)
 
@@ -64,7 +65,7 @@ def on_lattice(
         return left + scale * (point[0] - low[0]), MARGIN + scale * (point[1] - low[1])
 
     drawing = Drawing(
-        "Detectors by their first two coordinates.", 2 * MARGIN + float(scale * span[1])
+        "Detectors by their first two coordinates.", 2 * MARGIN + float(scale * span[1]), radius < 6
     )
     drawing.marks += [Mark("site" if p in sites else "qubit", *place(p), radius) for p in dots]
     for atom in atoms:

@@ -107,7 +107,7 @@ def table_row(run: Run) -> list[str]:
     lowest = run.lowest_failing_weight
     return [
         run.target,
-        run.subject,
+        "" if run.subject == run.target else run.subject,
         distance_text(run),
         str(run.exhaustive_weight) if run.exhaustive_weight >= 0 else "",
         "" if lowest is None else str(lowest),

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import stim
 
-from qecwitness.errors import UnsupportedModelError
+from qecwitness.errors import InputError, UnsupportedModelError
 from qecwitness.model.target import Target
 from qecwitness.search.decoders.examiner import DecoderExaminer, DecoderJob
 from qecwitness.search.decoders.model_shrinking import shrink_model
@@ -95,8 +95,12 @@ def _run_case(
 
     try:
         run = plan.run(BorrowedLane(examiner), started=started, teardown=teardown, refine=refine)
-    except UnsupportedModelError as refusal:
-        return Run.untested(case.name, decoder.label, refusal)
+    except InputError as error:
+        if not examiner.bench.session.loading_seconds and not isinstance(
+            error, UnsupportedModelError
+        ):
+            raise  # the decoder itself will not load
+        return Run.untested(case.name, decoder.label, error)
     finally:
         if examiner.bench.reference:
             examiner.bench.reference.process.close()

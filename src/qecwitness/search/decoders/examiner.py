@@ -1,7 +1,8 @@
 """Examines a decoder's answers to a unit of faults, and picks out the suspects."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,20 +69,25 @@ class DecoderExaminer:
     def __init__(self, job: DecoderJob, process: DecoderProcess | None = None) -> None:
         self._job, self._setup = job, job.setup
         self.bench = bench = Bench(job.setup, process)
+        self._loaded = False
         self._feeder = Feeder(job.setup, bench.session)
         self._reference = Feeder(job.setup, bench.reference) if bench.reference else None
 
     def examine(self, unit: Unit, seconds: float) -> Outcome:
-        session = self.bench.session
-        replays, loading, started = session.replays, session.loading_seconds, time.monotonic()
-        cold = not session.loading_seconds
+        session, started = self.bench.session, time.monotonic()
+        replays, loading = session.replays, 0.0
         try:
+            if not self._loaded:
+                session.start()
+                if self.bench.reference:
+                    with _blaming_the_reference():
+                        self.bench.reference.start()
+                self._loaded, loading = True, time.monotonic() - started
             fed = self._feeder.feed(unit, seconds / 2 if self._reference else seconds)
         except LoadFailure as error:
             evidence = Evidence(error.kind, error.cause, [Script()])
             suspect = Suspect((error.kind, error.cause), 0, {0}, evidence)
             return Outcome(session.replays - replays, False, [suspect], halt=True)
-        loading = (session.loading_seconds - loading) * cold
         review = _Review(self._job, unit, fed, started + loading + seconds)
         outcome = Outcome(session.replays - replays, fed.complete, loading_seconds=loading)
         review.find_misbehaviour()
@@ -89,7 +95,8 @@ class DecoderExaminer:
         if unit.rebatch:
             review.find_instability()
         if self._reference:
-            theirs = self._ask_reference(self._reference, unit, seconds / 2)
+            with _blaming_the_reference():
+                theirs = self._reference.feed(unit, seconds / 2)
             outcome.counts["inputs that the reference decoder failed on"] = len(theirs.failures)
             outcome.complete &= theirs.complete
             review.find_disagreements(theirs)
@@ -108,13 +115,15 @@ class DecoderExaminer:
     def close(self) -> None:
         self.bench.close()
 
-    def _ask_reference(self, reference: Feeder, unit: Unit, seconds: float) -> Fed:
-        try:
-            return reference.feed(unit, seconds)
-        except LoadFailure as error:
-            raise InputError(
-                f"The reference decoder {error.message}. Give one that works on this model."
-            ) from None
+
+@contextmanager
+def _blaming_the_reference() -> Iterator[None]:
+    try:
+        yield
+    except LoadFailure as error:
+        raise InputError(
+            f"The reference decoder {error.message}. Give one that works on this model."
+        ) from None
 
 
 class _Review:
