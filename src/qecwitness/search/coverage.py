@@ -81,6 +81,12 @@ class Coverage:
         self._right[ranks[right]] = True
         self._recovered[ranks[right if recovered is None else right & recovered[rows]]] = True
 
+    def forget(self) -> None:
+        """Takes back all credit."""
+        for credited in (self._met, self._decided, self._right, self._recovered):
+            credited[:] = False
+        self._refresh_filter()
+
     def reachable(self, count: int) -> NDArray[np.intp]:
         """The checks that `count` atoms of a legal fault can touch."""
         return np.flatnonzero(self._most >= count)

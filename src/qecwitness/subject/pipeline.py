@@ -1,9 +1,12 @@
 """Names a pipeline, and drives it in a worker process."""
 
 import inspect
+import io
+import marshal
 import os
 import sys
 import threading
+import types
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -62,12 +65,12 @@ class PipelineSpec:
 
 @dataclass(frozen=True)
 class Definition:
-    """All that is known of a pipeline outside its own process."""
+    """All that is known of a pipeline outside its own process. A stage has a file and line."""
 
     space: FaultSpace
     checks: list[str]
     max_weight: int | None
-    stages: list[str]
+    stages: dict[str, tuple[str, int]]
 
 
 @dataclass
@@ -237,6 +240,15 @@ def _name_of(pipeline: Pipeline) -> str | None:
     return None
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the file name of each function, which cloudpickle drops and tracing needs."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, types.CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
 def _pickle(pipeline: Pipeline) -> bytes:
     """The caller's own modules go by value: a test file often cannot be imported by name."""
     with ExitStack() as stack:
@@ -244,7 +256,8 @@ def _pickle(pipeline: Pipeline) -> bytes:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(pipeline))
+            _Pickler(buffer := io.BytesIO()).dump(pipeline)
+            return buffer.getvalue()
         except Exception as error:
             raise InputError(
                 f"The pipeline cannot be sent to its own process ({error}). "

@@ -1,5 +1,6 @@
 """The worker's side of a pipeline: it loads the user's code, and replays or traces faults."""
 
+import inspect
 import os
 import sys
 import time
@@ -45,7 +46,7 @@ class PipelineHandler:
             "space": self._space.to_data(),
             "checks": [found.code.check_text(check) for check in range(found.code.num_checks)],
             "max_weight": found.max_weight,
-            "stages": list(found.stages),
+            "stages": {name: _place_of(stage) for name, stage in found.stages.items()},
         }
 
     def replay(self, faults: Faults, seconds: float, thorough: bool) -> dict[str, Any]:
@@ -102,6 +103,11 @@ class PipelineHandler:
         self._tracer = self._tracer or Tracer(self._pipeline, self._space, self._runner.state)
         traced: dict[str, Any] = self._tracer.trace(tuple(fault), container, seconds)
         return traced
+
+
+def _place_of(stage: Any) -> tuple[str, int]:
+    code = getattr(inspect.unwrap(getattr(stage, "func", stage)), "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else ("", 0)
 
 
 def _why_not_loaded(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Runs one fault through a pipeline's stages on real values, and compares each with the contract."""
+"""Runs one fault through a pipeline's stages on real values, and holds each to the contract."""
 
 import os
 import traceback

@@ -15,7 +15,7 @@ from qecwitness.model.faults import fault_weights
 from qecwitness.reference.repair import Promise
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.distance import find_distance
-from qecwitness.search.lanes import LocalLanes, default_width
+from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.pipelines.concolic import Concolic
 from qecwitness.search.pipelines.examiner import Observed, PipelineJob
@@ -36,15 +36,16 @@ _CONCOLIC_SHARE = 0.6
 
 def run_pipeline(pipeline: object, options: Options, observer: Observer | None = None) -> Run:
     """Searches a `Pipeline`, or the one that `file.py:name` names, and writes its witnesses."""
-    with Campaign(pipeline, options) as campaign:
-        return campaign.run(observer=observer)
+    with PipelineSearch(pipeline, options) as search:
+        return search.run(observer=observer)
 
 
-class Campaign:
+class PipelineSearch:
     """One search of one pipeline, with its processes. It can be run once.
 
     Attributes:
         first_failing: the number of the first replay that failed, traced runs included.
+        first_failing_seconds: the time until then, from the start of the processes.
         replay_times: the seconds that each replay on real values took, in batches.
     """
 
@@ -53,13 +54,14 @@ class Campaign:
         spec = pipeline if isinstance(pipeline, PipelineSpec) else PipelineSpec.of(pipeline)
         with ExitStack() as stack:
             self._process = stack.enter_context(PipelineProcess(spec, options.memory_gb))
-            self._tracer = None
+            self.tracer = None
             if tracing:
-                self._tracer = stack.enter_context(PipelineProcess(spec, options.memory_gb))
-                self._tracer.load_in_background()
+                self.tracer = stack.enter_context(PipelineProcess(spec, options.memory_gb))
+                self.tracer.load_in_background()
             self._plan(spec)
             self._stack = stack.pop_all()
         self.first_failing: int | None = None
+        self.first_failing_seconds = math.inf
         self.replay_times: list[NDArray[np.float32]] = []
         self._replayed: Counter[int] = Counter()
         self._wrong: Counter[int] = Counter()
@@ -95,12 +97,17 @@ class Campaign:
             memory_gb=options.memory_gb,
         )
         promise = Promise(space, self.promise, least)
-        self._job = PipelineJob(spec, definition, promise, case, [self._process])
+        self.job = PipelineJob(spec, definition, promise, case, [self._process])
         self.coverage = Coverage(space.model, self.promise, corrections=True)
 
-    def make_concolic(self, **settings: bool) -> Concolic:
+    def make_concolic(self) -> Concolic:
         seconds = _CONCOLIC_SHARE * self._options.time_limit
-        self.concolic = Concolic(self._tracer, self._job, seconds=seconds, **settings)
+        self.concolic = Concolic(
+            self.tracer,
+            self.job,
+            seconds=seconds,
+            queries=self._options.queries,
+        )
         return self.concolic
 
     def default_strategies(self) -> list[Strategy]:
@@ -118,7 +125,7 @@ class Campaign:
                 Clusters(space.model, promise),
                 Uniform(space.num_atoms, promise),
             ]
-            if self._distance.logical and "decode" in self._job.definition.stages:
+            if self._distance.logical and "decode" in self.job.definition.stages:
                 blind.append(LogicalParts(space.data_model, self._sector, promise, margin=1))
                 blind[-1].share = 1
         return [
@@ -131,17 +138,21 @@ class Campaign:
         ]
 
     def run(
-        self, strategies: Sequence[Strategy] | None = None, observer: Observer | None = None
+        self,
+        strategies: Sequence[Strategy] | None = None,
+        *,
+        observer: Observer | None = None,
+        lanes: Lanes | None = None,
     ) -> Run:
         """Searches, and writes the witnesses to `options.out`, even if it is interrupted."""
-        options, label = self._options, self._job.spec.label
+        options, label = self._options, self.job.spec.label
         strategies = strategies or self.default_strategies()
         faults = sum(math.comb(self.space.num_atoms, w) for w in range(min(self.promise, 3) + 1))
         # Starting another process takes longer than replaying a few thousand faults.
         width = options.workers or (default_width() if faults > 5000 else 1)
-        with LocalLanes(self._job, width) as lanes:
+        with lanes or LocalLanes(self.job, width) as opened:
             self._search = search = Search(
-                lanes=lanes,
+                lanes=opened,
                 strategies=strategies,
                 seed=options.seed,
                 seconds=options.time_limit,
@@ -204,11 +215,17 @@ class Campaign:
         if self.first_failing is None and observed.first_failing is not None:
             before = self._search.search_replays - outcome.replays + self._traces()
             self.first_failing = before + observed.first_failing + 1
+            self.first_failing_seconds = time.time() - self.started
         weights = fault_weights(unit.faults)
         self._replayed.update(weights[observed.replayed].tolist())
         self._wrong.update(weights[observed.wrong].tolist())
         self.replay_times += observed.times
         self._extraction = (observed.last and observed.last.extraction) or self._extraction
+        self.credit(unit, outcome)
+
+    def credit(self, unit: Unit, outcome: Outcome) -> None:
+        """Adds what the replays of a unit showed to the coverage."""
+        observed: Observed = outcome.observed
         reached = observed.reached[observed.replayed]
         self.coverage.add(
             unit.faults[observed.replayed],

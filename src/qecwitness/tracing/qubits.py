@@ -16,8 +16,14 @@ Measure = Callable[["Qubits", int], Sequence[Any]]
 """Gives the results of the last operation, which made that many."""
 
 _ONE_QUBIT = "x y z h h_xy h_xz h_yz s s_dag sqrt_x sqrt_x_dag sqrt_y sqrt_y_dag c_xyz c_zyx"
-_TWO_QUBIT = "cx cnot cy cz swap iswap iswap_dag xcx xcy xcz ycx ycy ycz zcx zcy zcz"
-_RESETS = {"reset": "R", "reset_x": "RX", "reset_y": "RY", "reset_z": "R"}
+TWO_QUBIT_GATES = [
+    "cnot",
+    "swap",
+    "iswap",
+    "iswap_dag",
+    *(f"{a}c{b}" for a in ("", *"xyz") for b in "xyz"),
+]
+RESETS = {"reset": "R", "reset_x": "RX", "reset_y": "RY", "reset_z": "R"}
 _ANNOTATIONS = {"DETECTOR", "OBSERVABLE_INCLUDE", "QUBIT_COORDS", "SHIFT_COORDS", "TICK"}
 _MOST_OPERATIONS = 5_000_000
 
@@ -192,6 +198,7 @@ def _one_qubit_gate(name: str) -> Callable[..., None]:
     def apply(self: Qubits, *targets: Any) -> None:
         self._gate(name, targets)
 
+    apply.__name__ = name.lower()
     return apply
 
 
@@ -210,7 +217,7 @@ def _two_qubit_gate(name: str) -> Callable[..., None]:
 
 for _method in _ONE_QUBIT.split():
     setattr(Qubits, _method, _one_qubit_gate(_method.upper()))
-for _method, _name in _RESETS.items():
+for _method, _name in RESETS.items():
     setattr(Qubits, _method, _one_qubit_gate(_name))
-for _method in _TWO_QUBIT.split():
+for _method in TWO_QUBIT_GATES:
     setattr(Qubits, _method, _two_qubit_gate(_method.upper()))

@@ -160,9 +160,9 @@ class PipelineExaminer:
         self._history.append(faults)
         self._remembered += len(faults)
         if died or self._remembered > _MOST_REMEMBERED:
-            self._restart()
+            self.restart()
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
         self._process.restart()
         self._history.clear()
         self._remembered = 0
@@ -198,7 +198,7 @@ class PipelineExaminer:
             case = self._job.case.__copy__()
             case.earlier = [[self._space.describe(atom) for atom in some] for some in earlier]
             witness = to_witness(failure, case)
-        self._restart()
+        self.restart()
         return Isolation(witness, self._replays, minimal)
 
     def _fails(self, fault: Fault, problem: Any) -> bool:

@@ -1,0 +1,321 @@
+"""The ConQEC paper's evaluation (arXiv:2610.31443), beside its published figures.
+
+python benchmarks/conqec.py                       everything
+python benchmarks/conqec.py rq1 --only toric      one part, on the programs whose names match
+"""
+
+import argparse
+import itertools
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import conqec_programs as programs
+import numpy as np
+from common import watch
+
+from qecwitness.model.faults import stack_faults
+from qecwitness.search.lanes import BorrowedLane
+from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
+from qecwitness.search.pipelines.strategies import Conditions, Listed, Uniform
+from qecwitness.search.units import Unit
+from qecwitness.subject.pipeline import Died
+from qecwitness.suites import mutation
+from qecwitness.suites.mutation_operators import OPERATORS
+from qecwitness.suites.pipelines import PipelineSearch
+from qecwitness.suites.run import Options
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests" / "support"))
+METHODS = ("ours", "random", "branch order", "exhaustive")
+
+
+class Given(Listed):
+    name = "given"
+
+    def __init__(self, faults):
+        self._faults = faults
+
+    def faults(self, rng):
+        return iter(self._faults)
+
+
+def write(folder, name, text):
+    path = Path(folder, f"{name.replace('-', '_')}.py")
+    path.write_text(text)
+    return f"{path}:pipeline"
+
+
+def table(headers, rows):
+    for row in [headers, ["---"] * len(headers), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def baseline_faults(method, search, container, seed):
+    """Each starts clean. None stands for a traced run, which costs a replay."""
+    atoms = search.space.num_atoms
+    yield ()
+    if method == "random":
+        yield from ((atom,) for atom in np.random.default_rng(seed).permutation(atoms).tolist())
+    elif method == "exhaustive":
+        yield from ((atom,) for atom in range(atoms))
+    else:  # Classic concolic testing: it flips the branches of each run in the order that they ran.
+        seen, waiting = {()}, [()]
+        singles = Candidates(atoms, [(), *((atom,) for atom in range(atoms))])
+        for fault in waiting:
+            yield None
+            try:
+                formula = Formula(atoms, search.tracer.trace(fault, container, 2))
+            except Died:
+                continue
+            values = Evaluation(formula, singles)
+            for guard, reaching in zip(formula.guards, values.reaching, strict=False):
+                found = reaching & ~values(guard.bit)
+                if found and (flipped := singles[(found & -found).bit_length() - 1]) not in seen:
+                    seen.add(flipped)
+                    waiting.append(flipped)
+                    yield flipped
+
+
+def run_baseline(method, search, examiner, seconds, seed):
+    """The replays and seconds up to its first failing replay; None if it has none in its budget."""
+    examiner.restart()
+    started, replays, container = time.time(), 0, None
+    clean = examiner.examine(Unit(method, 0, 0, stack_faults([()])), 10)
+    if clean.suspects:
+        return 1, time.time() - started
+    container, replays = clean.observed.last.container, 1
+    faults = itertools.islice(baseline_faults(method, search, container, seed), 1, None)
+    while replays < 4 or time.time() - started < seconds:
+        batch = list(itertools.islice(faults, 1 if replays < 4 or method == "branch order" else 64))
+        if not batch:
+            break
+        real = [fault for fault in batch if fault is not None]
+        outcome = real and examiner.examine(Unit(method, 0, 0, stack_faults(real)), 10)
+        if outcome and outcome.suspects:
+            return replays + outcome.observed.first_failing + 1, time.time() - started
+        replays += len(batch)
+    return None
+
+
+def rq1_mutant(operator, source, rng, seed):
+    """Draws sites until one is not equivalent, which only replaying every fault can say."""
+    for redraws in range(20):
+        edit = mutation.draw(operator, source, rng)
+        with tempfile.TemporaryDirectory() as folder:
+            spec = mutation.write_mutant(source, edit, folder)
+            with PipelineSearch(spec, Options(first=True, seconds=60, seed=seed)) as search:
+                loaded, examiner = time.time() - search.started, search.job.open()
+                run = search.run(lanes=BorrowedLane(examiner))
+                mutant = mutation.judge(operator, edit, search, run)
+                if mutant.fate == "equivalent":
+                    continue
+                took = search.first_failing_seconds - loaded
+                row = {"mutant": mutant, "redraws": redraws, "took": took}
+                row["ours"] = (mutant.replays, took) if mutant.stage == mutant.planted else None
+                for method in METHODS[1:]:
+                    row[method] = run_baseline(method, search, examiner, took, rng.getrandbits(32))
+                return row
+    raise RuntimeError(f"every site of {operator.name} was equivalent")
+
+
+def rq1(arguments, style="table"):
+    print(f"RQ1, {style} decoders. Paper: 156 within 2 replays, 195 within 4; random 15.7, branch")
+    print("order 0. The search reads the checks, the fault space and the mutant's running code.\n")
+    rows, lines = [], []
+    for name, (code, errors) in programs.PROGRAMS.items():
+        if not any(part in name for part in arguments.only):
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            target = write(folder, name, programs.source(code, errors, style))
+            with PipelineSearch(target, Options(seconds=60)) as search:
+                source, original = mutation.source_of(search), search.run()
+            rng = random.Random(f"{arguments.seed} {name}")
+            own = [rq1_mutant(operator, source, rng, arguments.seed) for operator in OPERATORS]
+        rows += own
+        mutants = [row["mutant"] for row in own]
+        seconds = [mutant.seconds for mutant in mutants]
+        lines.append([
+            name, len(original.findings), sum(m.stage == m.planted for m in mutants),
+            max(m.replays for m in mutants), f"{statistics.median(seconds):.2f}", f"{max(seconds):.2f}",
+            sum(s <= 1 for s in seconds), f"{max(row['took'] for row in own):.2f}", sum(row["redraws"] for row in own),
+        ])  # fmt: skip
+        print(*lines[-1], [m.replays for m in mutants], file=sys.stderr)
+    table(
+        ["program", "findings on original", "killed at right stage", "most replays", "median s",
+         "most s", "within 1 s", "most s of search", "sites redrawn"], lines,
+    )  # fmt: skip
+    table(
+        [f"of {len(rows)} mutants", "2 replays", "4 replays", "our search time"],
+        [
+            [
+                method,
+                *(
+                    sum(bool(row[method]) and row[method][0] <= most for row in rows)
+                    for most in (2, 4)
+                ),
+                sum(bool(row[method]) and row[method][1] <= row["took"] for row in rows),
+            ]
+            for method in METHODS
+        ],
+    )
+
+
+def chains(arguments):
+    rq1(arguments, "if-chain")
+
+
+def coverage_curve(target, method, budget, seed):
+    """Coverage after each tenth of the budget, credited by replays. Both start clean."""
+    with PipelineSearch(target, Options(), tracing=False) as search:
+        model, examiner, rng = search.space.model, search.job.open(), np.random.default_rng(seed)
+        if method == "ours":
+            sources = [Conditions(model, search.coverage, 2).faults(rng)]
+        else:
+            pairs = list(itertools.combinations(range(model.num_atoms), 2))
+            draws = (rng.choice(len(pairs), budget - 1, replace=False) for _ in range(20))
+            sources = [[pairs[index] for index in draw] for draw in draws]
+        curves = []
+        for faults in sources:
+            planned, curve = [(), *itertools.islice(faults, budget - 1)], []
+            search.coverage.forget()
+            for start in range(0, budget, budget // 10):
+                unit = Unit(method, 0, 0, stack_faults(planned[start : start + budget // 10]))
+                outcome = examiner.examine(unit, 60)
+                assert not outcome.suspects
+                search.credit(unit, outcome)
+                curve.append({k: 100 * a / b for k, (a, b) in search.coverage.summary().items()})
+            curves.append(curve)
+    return {k: np.mean([[point[k] for point in c] for c in curves], axis=0) for k in curves[0][0]}
+
+
+def rq2(arguments):
+    import matplotlib.pyplot as plt
+
+    print("RQ2. Paper, pair mask at n/2: 44.4, 49.5, 49.9%; random 8.89, 0.61, 0.10%.\n")
+    layers = ["measurement outcome", "stabilizer condition", "pair mask", "condition to decision"]
+    figure, axes = plt.subplots(3, 4, figsize=(12, 7), sharey=True, layout="constrained")
+    rows = []
+    for n, panels in zip((10, 100, 1000), axes, strict=True):
+        with tempfile.TemporaryDirectory() as folder:
+            target = write(folder, "repetition", programs.matching_source(n))
+            for method in ("ours", "random"):
+                curve = coverage_curve(target, method, n, arguments.seed)
+                shown = [curve["pair mask"][4], *(curve[layer][-1] for layer in layers)]
+                rows.append([n, method, *(f"{value:.2f}" for value in shown)])
+                for panel, layer in zip(panels, layers, strict=True):
+                    panel.plot(np.arange(1, 11) * n // 10, curve[layer], marker=".", label=method)
+                    panel.set(title=f"{layer}, n = {n}", xlabel="replays")
+        panels[0].set_ylabel("% of reachable")
+    axes[0, 0].legend()
+    figure.savefig(arguments.plot, dpi=70)
+    table(["n", "method", "pair mask at n/2", *(f"{layer} at n" for layer in layers)], rows)
+
+
+def campaign(target):
+    """Every single atom and every pair mask. Prints one line of JSON."""
+    with PipelineSearch(target, Options(seconds=3000), tracing=False) as search:
+        loaded, model = time.time(), search.space.model
+        singles = [(), *((atom,) for atom in range(model.num_atoms))]
+        aimed = Conditions(model, search.coverage, 2)
+        pairs = [f for f in aimed.faults(np.random.default_rng(0)) if len(f) == 2]
+        planned = time.time()
+        run = search.run([Given(singles + pairs)])
+    times = np.concatenate(search.replay_times)
+    studies = [batch[0] for batch in search.replay_times if batch[0] > 50 * np.median(times)]
+    assert not run.findings, run.findings
+    print(json.dumps({
+        "qubits": search.space.num_qubits, "replays": run.replays, "coverage": run.coverage,
+        "load": loaded - search.started, "objectives": planned - loaded,
+        "study": float(max(studies, default=0)), "run": run.seconds - (planned - search.started),
+        "median": float(np.median(times)), "p95": float(np.quantile(times, 0.95)),
+    }))  # fmt: skip
+
+
+def rq3(arguments):
+    print("RQ3: every single atom and every pair mask. Paper, on 128 cores: see the last column.\n")
+    ladder = {
+        "repetition-3000": ("qw.families.repetition(3000)", "X", 2843),
+        "toric-d41": ("qw.families.toric(41)", "XZ", 958),
+        "ldpc-1000": (programs.ldpc(26, 18), "XZ", None),
+        "ldpc-5625": (programs.ldpc(60, 45), "XZ", None),
+        "repetition-20000": ("qw.families.repetition(20000)", "X", None),
+        "toric-d101": ("qw.families.toric(101)", "XZ", None),
+    }
+    rows = []
+    for name, (code, errors, paper) in ladder.items():
+        if not any(part in name for part in arguments.only):
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            target = write(folder, name, programs.pair_source(code, errors))
+            seconds, peak, output = watch("--campaign", target, program=(sys.executable, __file__))
+        found = json.loads(output)
+        rows.append([
+            name, found["qubits"], found["replays"],
+            *("{}/{}".format(*found["coverage"][k]) for k in ("stabilizer condition", "pair mask")),
+            f"{seconds:.1f}", f"{peak:.2f}", f"{found['load']:.1f}", f"{found['objectives']:.1f}",
+            f"{found['study']:.1f}", f"{found['run'] - found['study']:.1f}",
+            f"{1000 * found['median']:.2f}", f"{1000 * found['p95']:.2f}",
+            f"{paper} s, {paper / seconds:.0f}x" if paper else "",
+        ])  # fmt: skip
+        print(*rows[-1], file=sys.stderr)
+    table(
+        ["program", "qubits", "replays", "conditions", "pair masks", "s", "GB", "load s",
+         "objectives s", "symbolic extract s", "replay s", "median ms", "p95 ms", "paper"], rows,
+    )  # fmt: skip
+
+
+def needles(arguments):
+    import needles as styles
+
+    print("Needles: found and shrunk in a default run of 10 s, beside random faults for as long.\n")
+    python = [
+        (styles.python_decoder, t) for t in (styles.bits_and, styles.word_or, styles.covers_slice)
+    ]
+    numpy = [
+        (styles.numpy_decoder, t)
+        for t in (styles.bits_numpy, styles.word_packbits, styles.covers_numpy)
+    ]
+    rows = []
+    for n, (decoder, trigger) in itertools.product((101, 1001), python + numpy):
+        if not any(part in f"{n} {trigger.__name__}" for part in arguments.only):
+            continue
+        # At the default promise a random fault fires half of the checks, and three are no needle.
+        weight = 3 if trigger.__name__.startswith("bits") else None
+        row = [n, decoder.__name__, trigger.__name__, weight or (n - 1) // 2]
+        for method in ("ours", "random"):
+            options = Options(first=True, seed=arguments.seed, workers=1)
+            with PipelineSearch(
+                styles.make(decoder, trigger, n, weight), options, tracing=method == "ours"
+            ) as search:
+                uniform = [Uniform(search.space.num_atoms, search.promise)]
+                run = search.run(None if method == "ours" else uniform)
+            if run.findings:
+                atoms = len(run.findings[0].fault)
+                row.append(f"{search.first_failing} replays, {run.seconds:.1f} s, {atoms} atoms")
+            else:
+                row.append(f"missed in {run.replays} replays")
+        rows.append(row)
+        print(*row, file=sys.stderr)
+    table(["n", "decoder", "trigger", "promise", "ours", "random"], rows)
+
+
+PARTS = {part.__name__: part for part in (rq1, chains, rq2, rq3, needles)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--only", nargs="+", default=[""])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--plot", default=ROOT / "docs" / "figures" / "pipelines-coverage.png")
+    parser.add_argument("--campaign", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.campaign:
+        campaign(given.campaign)
+    for part in [] if given.campaign else given.parts or PARTS:
+        PARTS[part](given)

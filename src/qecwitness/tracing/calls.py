@@ -1,0 +1,334 @@
+"""What a call does with symbolic arguments.
+
+The user's own functions take proxies as they are, and so do built-ins that only pass items along.
+Common built-ins and NumPy have a model. Everything else gets real values, which is noted as a loss.
+"""
+
+import builtins
+import collections
+import copy
+import functools
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from qecwitness.tracing import arrays
+from qecwitness.tracing.containers import (
+    SETS,
+    as_picked,
+    attach,
+    each,
+    is_symbolic,
+    look_up,
+    pick,
+    picked_of,
+    set_operation,
+    subset,
+    surrender,
+    unwrapped,
+)
+from qecwitness.tracing.qubits import Qubits
+from qecwitness.tracing.scalars import (
+    Choice,
+    Number,
+    Proxy,
+    as_bit,
+    choice,
+    combine,
+    form_of,
+    from_bit,
+    number,
+    total,
+    truth_bit,
+    whole,
+)
+from qecwitness.tracing.sources import is_users
+from qecwitness.tracing.terms import TRUE, Bit, Now, Sum, Unmodelled, site
+
+_UNTOUCHED = (super, locals, globals, vars, dir, eval, exec, id, getattr, setattr, next, slice)
+_PASSING = (zip, enumerate, iter, dict, collections.deque, functools.reduce, functools.partial)
+_SET_METHODS = {
+    "intersection": "and",
+    "union": "or",
+    "difference": "sub",
+    "symmetric_difference": "xor",
+}
+_HARMLESS = (int, bool, str, operator.xor, operator.and_, operator.or_, operator.eq, operator.ne)
+_FAILED_MODEL = (Unmodelled, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+def callee(function: Any) -> Any:
+    """What traced code calls in place of `function`."""
+    kind = type(function)
+    if kind is types.FunctionType and is_users(function.__code__.co_filename):
+        return function
+    if kind is Choice:
+        return functools.partial(_call_choice, function)
+    if kind is functools._lru_cache_wrapper:  # A cache would keep proxies, and hide the branches.
+        return callee(function.__wrapped__)
+    if any(function is untouched for untouched in _UNTOUCHED) or _is_own(function):
+        return function
+    return functools.partial(_call, function)
+
+
+def truth(value: Any) -> Any:
+    """Something with the truth value of `value`, and its symbol if it has one."""
+    if id(value) not in Now.trace.shadows:
+        return value
+    if (picked := picked_of(value)) and not isinstance(value, np.ndarray):
+        return from_bit(bool(value), Now.trace.any_of(picked.bits))
+    return value
+
+
+def hint(*values: Any) -> None:
+    """Notes plain values that the code looks for. They may name checks or qubits."""
+    if not Now.trace.quiet:
+        Now.trace.hints[site()] = values
+
+
+def modelled(value: Any, why: str, model: Callable[..., Any], *arguments: Any) -> Any:
+    """What `model` makes of it, or else the real `value` alone."""
+    try:
+        return model(*arguments)
+    except _FAILED_MODEL:
+        Now.trace.lose(why)
+        return value
+
+
+def _is_own(function: Any) -> bool:
+    if isinstance(function, types.MethodType):
+        inner = getattr(function.__func__, "__code__", None)
+        return isinstance(function.__self__, Qubits) or (
+            inner is not None and is_users(inner.co_filename)
+        )
+    if isinstance(function, functools.partial):
+        return callee(function.func) is function.func
+    owner = function if isinstance(function, type) else type(function)
+    module = sys.modules.get(owner.__module__)
+    return module is None or is_users(getattr(module, "__file__", None) or "")
+
+
+def _call_choice(function: Choice, *arguments: Any, **options: Any) -> Any:
+    owner = getattr(function.value, "__self__", None)
+    chooser = getattr(owner, "apply_chosen", None) if isinstance(owner, Qubits) else None
+    if chooser and all(getattr(option, "__self__", None) is owner for option in function.options):
+        return chooser(function, arguments)
+    return callee(function.pin())(*arguments, **options)
+
+
+def _call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    Now.trace.check_time()
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if function is map and arguments:
+        mapped = map(callee(arguments[0]), *map(each, arguments[1:]), **options)
+        # Done at once where that has no effect, so that `any` and `all` can see every item.
+        harmless = arguments[0] in _HARMLESS and all(isinstance(a, Sized) for a in arguments[1:])
+        return iter(list(mapped)) if harmless else mapped
+    module = getattr(function, "__module__", None) or type(function).__module__
+    if any(function is passing for passing in _PASSING) or module in ("itertools", "_operator"):
+        return function(*map(each, arguments), **options)
+    if isinstance(owner, list | dict | collections.deque) and name != "count":
+        return _container_method(function, owner, name, arguments, options)
+    is_builtin = getattr(builtins, name, None) is function or isinstance(owner, str | type)
+    drains = name in _DRAINING if is_builtin else name == "fromiter"
+    if function in (any, all) and arguments and isinstance(arguments[0], type(iter([]))):
+        arguments = (list(copy.copy(arguments[0])),)
+    if (
+        drains
+        and arguments
+        and isinstance(arguments[0], Iterator)
+        and len(arguments) + len(options) < 3
+    ):
+        arguments = (list(arguments[0]), *arguments[1:])
+    bound = not isinstance(owner, types.ModuleType | type | np.ufunc | types.NoneType)
+    given = [owner, *arguments] if bound else list(arguments)
+    if function is len:
+        return _length(*arguments)
+    if not is_symbolic(given, 4) and not is_symbolic(list(options.values())):
+        if isinstance(owner, SETS) or name in ("array_equal", "isin"):
+            hint(*given)
+        return function(*arguments, **options)
+    if function in (isinstance, type, print, repr, hasattr, callable):
+        return function(*map(unwrapped, arguments), **options)
+    if is_builtin and len(given) == 1 and isinstance(given[0], Choice) and name in _PURE:
+        return given[0].map(functools.partial(function, **options))
+    if function in (list, tuple, reversed) and not picked_of(arguments[0]):
+        items = each(arguments[0])
+        return function(list(items) if isinstance(items, Iterator) else items)
+
+    why = f"{name or type(function).__name__}()"
+    if name == "isin":
+        hint(*map(unwrapped, given))
+    is_numpy = (
+        module.startswith("numpy") or isinstance(owner, np.ndarray | np.ufunc) or sp.issparse(owner)
+    )
+    model = _MODELS.get(name) if is_builtin or isinstance(owner, (list, tuple, *SETS)) else None
+    if model is None and not is_numpy:
+        if bound and is_symbolic(owner):
+            Now.trace.lose(why)
+        real = {key: surrender(value, why) for key, value in options.items()}
+        return function(*(surrender(argument, why) for argument in arguments), **real)
+    if bound and isinstance(owner, list | tuple):
+        function = getattr(unwrapped(owner), name)
+    result = function(*map(unwrapped, arguments), **{k: unwrapped(v) for k, v in options.items()})
+    if model is not None:
+        return modelled(result, why, functools.partial(model, result, *given, **options))
+    if (
+        isinstance(result, np.generic)
+        and isinstance(function, type)
+        and isinstance(given[0], Number)
+    ):
+        return arrays.scalar_cast(result, given[0])
+    if name.endswith("_like") or name in ("size", "shape", "ndim"):
+        return result
+    return modelled(result, why, arrays.call, function, name, result, given, options)
+
+
+def _container_method(
+    function: Any, owner: Any, name: str, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    if isinstance(owner, dict) and arguments and is_symbolic(arguments[0]):
+        if name == "get":
+            try:
+                return look_up(owner, arguments[0], (*arguments, None)[1])
+            except Unmodelled:
+                pass
+        return function(surrender(arguments[0], "a table too large to model"), *arguments[1:])
+    if name == "append" and (picked := picked_of(owner)) and not is_symbolic(arguments[0]):
+        picked.add(TRUE, arguments[0], True)
+    return function(*(map(each, arguments) if name == "extend" else arguments), **options)
+
+
+def _length(container: Any) -> Any:
+    if isinstance(container, Choice):
+        return container.map(len)
+    picked = picked_of(container)
+    return picked.size() if picked else len(container)
+
+
+def _to_int(result: int, value: Any, base: int = 10) -> Any:
+    if isinstance(value, Number):
+        return number(result, form_of(value))
+    digits = [
+        form_of(
+            item.map(lambda text: int(text, base)) if isinstance(item, Choice) else int(item, base)
+        )
+        for item in each(value)
+    ]
+    return _positional(result, digits[::-1], base)
+
+
+def _from_bytes(result: int, data: Any, byteorder: str = "big") -> Any:
+    digits = [form_of(item) for item in each(data)]
+    return _positional(result, digits if byteorder == "little" else digits[::-1], 256)
+
+
+def _positional(result: int, digits: list[Sum], base: int) -> Any:
+    terms = ((b, w * base**place) for place, form in enumerate(digits) for b, w in form.terms())
+    return number(result, Sum.of(terms))
+
+
+def _to_text(result: str, value: Any, spec: str = "") -> Any:
+    bit = as_bit(value)
+    if bit is None:
+        raise Unmodelled
+    texts = [format(type(value.value)(digit), spec) for digit in (1, 0)]
+    return choice(result, [bit, bit ^ 1], texts)
+
+
+def _join(result: str, separator: str, items: Any) -> Any:
+    letters: list[Any] = []
+    for item in each(items):
+        if isinstance(item, Choice) and any(len(option) != 1 for option in item.options):
+            raise Unmodelled
+        letters += [*separator, *([item] if isinstance(item, Choice) else each(item))]
+    return attach(result, letters[len(separator) :])
+
+
+def _sum(result: Any, values: Any, start: Any = 0) -> Any:
+    if picked := picked_of(values):
+        terms = zip(picked.bits, map(whole, picked.items), strict=True)
+        return number(result, Sum.of(terms) + form_of(start))
+    return number(result, total([start, *each(values)]))
+
+
+def _truths(values: Any) -> list[Bit]:
+    if picked_of(values):
+        raise Unmodelled
+    return [truth_bit(truth(value)) for value in each(values)]
+
+
+def _count(result: int, values: Any, wanted: Any) -> Any:
+    if picked_of(values) or (isinstance(values, str) and len(wanted) != 1):
+        raise Unmodelled
+    return number(result, total([combine("eq", value, wanted) for value in each(values)]))
+
+
+def _extreme(gate: str) -> Callable[..., Any]:
+    def model(result: Any, *values: Any) -> Any:
+        bits = [as_bit(value) for value in (each(values[0]) if len(values) == 1 else values)]
+        if None in bits or picked_of(values[0]):
+            raise Unmodelled
+        return from_bit(result, getattr(Now.trace, gate)(bits))
+
+    return model
+
+
+def _collect(result: Any, values: Any) -> Any:
+    picked = as_picked(values)
+    return pick(result, picked.bits, picked.items)
+
+
+def _sorted(result: Any, values: Any) -> Any:
+    picked = as_picked(values)
+    order = sorted(range(len(picked.items)), key=picked.items.__getitem__)
+    return pick(result, [picked.bits[i] for i in order], [picked.items[i] for i in order])
+
+
+def _set_method(name: str) -> Callable[..., Any]:
+    return lambda result, left, right: set_operation(name, result, left, right)
+
+
+def _disjoint(result: bool, left: Any, right: Any) -> Any:
+    one, other = as_picked(left), as_picked(right)
+    shared = (Now.trace.all_of([one.holds(item), other.holds(item)]) for item in one.places)
+    return from_bit(result, Now.trace.any_of(shared) ^ 1)
+
+
+def _absolute(_: Any, value: Proxy) -> Any:
+    return abs(value)
+
+
+_MODELS: dict[str, Callable[..., Any]] = {
+    "int": _to_int,
+    "float": lambda result, value: number(result, form_of(value)),
+    "from_bytes": _from_bytes,
+    "bool": lambda result, value: from_bit(result, truth_bit(truth(value))),
+    "str": _to_text,
+    "format": _to_text,
+    "join": _join,
+    "bytes": lambda result, values: attach(result, list(each(values))),
+    "sum": _sum,
+    "any": lambda result, values: from_bit(result, Now.trace.any_of(_truths(values))),
+    "all": lambda result, values: from_bit(result, Now.trace.all_of(_truths(values))),
+    "max": _extreme("any_of"),
+    "min": _extreme("all_of"),
+    "abs": _absolute,
+    "divmod": lambda _, a, b: (combine("floordiv", a, b), combine("mod", a, b)),
+    "count": _count,
+    **dict.fromkeys(("list", "tuple", "set", "frozenset", "copy"), _collect),
+    "sorted": _sorted,
+    "issubset": lambda result, small, large: from_bit(result, subset(small, large)),
+    "issuperset": lambda result, large, small: from_bit(result, subset(small, large)),
+    "isdisjoint": _disjoint,
+    **{method: _set_method(name) for method, name in _SET_METHODS.items()},
+}
+_DRAINING = frozenset(("sum", "join", "bytes", "max", "min", "sorted", "from_bytes"))
+_PURE = frozenset(
+    ("int", "bool", "str", "list", "tuple", "set", "frozenset", "sorted", "sum", "abs")
+)

@@ -1,0 +1,264 @@
+"""One traced run of a pipeline: its path condition, and where it would leave the reference."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from qecwitness.model import gf2
+from qecwitness.model.codes import multiply
+from qecwitness.model.faults import Fault
+from qecwitness.model.pipeline import Pipeline
+from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.reference.repair import Malformed, as_decision, fresh_rounds
+from qecwitness.tracing import hooks
+from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrapped
+from qecwitness.tracing.extraction import Extractor, Inspected, Playback
+from qecwitness.tracing.instrument import instrument_loaded_code
+from qecwitness.tracing.qubits import Places, Qubits
+from qecwitness.tracing.scalars import Choice, as_bit, from_bit, is_live, plain, real
+from qecwitness.tracing.states import CodeState
+from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Trace, site_text
+
+Action = tuple[Bit, str, int]
+"""A Pauli that is applied to a qubit when a bit is true."""
+
+_MOST_HINTED = 5000
+_RECURSION_LIMIT = 20_000
+
+
+class PauliQubits(Qubits):
+    """Notes the Paulis that `recover` applies, with the table rows on which it applies them."""
+
+    def __init__(self, places: Places) -> None:
+        super().__init__(places, Playback([]))
+        self.actions: list[Action] = []
+
+    def apply_chosen(self, gate: Choice, targets: Sequence[Any]) -> None:
+        names = gate.map(lambda method: method.__name__.upper())
+        for target in targets:
+            self.actions += _expand(names, target)
+
+    def _gate(self, name: str, targets: Sequence[Any]) -> None:
+        for target in targets:
+            self.actions += _expand(name, target)
+        self.operations.append((name, tuple(map(plain, targets))))
+
+
+class Tracer:
+    def __init__(self, pipeline: Pipeline, space: FaultSpace, state: CodeState) -> None:
+        self._pipeline, self._space, self._state = pipeline, space, state
+        self._extractor: Extractor | None = None
+        touching = gf2.row_masks(space.model.touching)
+        self._record_bits = [mask << 1 for mask in touching]
+        self._pauli_bits = [mask << 1 for mask in gf2.row_masks(space.symptoms.T.tocsr())]
+        self._instrumented = False
+
+    def trace(self, fault: Fault, container: str | None, seconds: float) -> dict[str, Any]:
+        """`container` is the type of the record, if `extract` is known to be right."""
+        pipeline = self._pipeline
+        if not self._instrumented:
+            if pipeline.extract is not None and container is None:
+                self._extractor = Extractor(pipeline.extract, self._state, self._space)
+                self._measurement_bits = self._extractor.measurement_parities()
+            sys.setrecursionlimit(_RECURSION_LIMIT)
+            instrument_loaded_code()
+            self._instrumented = True
+        Now.trace = Trace(self._space.num_atoms, fault, seconds)
+        self._objectives: list[tuple[str, int, Bit]] = []
+        ending = "finished"
+        try:
+            self._run(fault, tuple if container == "tuple" else list)
+        except OutOfTime:
+            ending = "cut short"
+        except Inspected:
+            pass
+        except BaseException:
+            ending = "raised"
+        return self._report(ending)
+
+    def _run(self, fault: Fault, container: type) -> None:
+        trace, space, pipeline = Now.trace, self._space, self._pipeline
+        records = [self._record(fault, round_, container) for round_ in range(space.rounds)]
+
+        trace.stage = 1
+        if pipeline.read is None:
+            syndrome = tuple(each(records[-1]))
+        else:
+            syndrome = hooks.callee(pipeline.read)(records if pipeline.rounds else records[0])
+        syndrome, consumed = self._bits(syndrome)
+        if consumed:
+            stale = (self._differs(consumed, self._true(r)) for r in fresh_rounds(space.rounds))
+            self._objective("consumed syndrome differs", trace.all_of(stale))
+
+        trace.stage = 2
+        if pipeline.decode is None:
+            error = space.error_by(fault, space.rounds - 1)
+            decision: Any = multiply(space.paulis[index] for index in error)
+            trace.lose(None)
+        else:
+            decision = hooks.callee(pipeline.decode)(syndrome)
+        if isinstance(decision, Iterator):
+            decision = iter(seen := list(decision))
+        else:
+            seen = decision
+        missing, actions = self._actions(seen)
+        self._objective("decision missing", missing)
+        decided = self._symptom(actions)
+        if space.rounds == 1:
+            self._objective("decision differs", self._differs(decided, self._pauli_bits))
+        elif consumed:
+            self._objective("decision differs", self._differs(decided[: len(consumed)], consumed))
+
+        trace.stage = 3
+        if pipeline.recover is not None and plain(decision) is not None:
+            q = PauliQubits(self._state.places)
+            if isinstance(result := hooks.callee(pipeline.recover)(q, decision), Iterator):
+                list(result)
+            if all(letter in ("X", "Y", "Z") for _, letter, _ in q.actions):
+                self._objective(
+                    "recovery differs", self._differs(self._symptom(q.actions), decided)
+                )
+
+    def _record(self, fault: Fault, round_: int, container: type) -> Any:
+        trace, space, checks = Now.trace, self._space, self._space.num_checks
+        bits = self._record_bits[round_ * checks : (round_ + 1) * checks]
+        if self._extractor is None or self._pipeline.extract is None:
+            return container(from_bit(trace.value(bit), bit) for bit in bits)
+        with trace.speculating():
+            runs = self._extractor.runs(space.error_by(fault, round_), thorough=False)
+            run = next(next(runs))
+        if space.rounds > 1:
+            record = run.record.copy() if isinstance(run.record, np.ndarray) else list(run.record)
+            for check, bit in enumerate(bits):
+                value = type(record[check])(trace.value(bit))
+                hooks.target(record)[check] = from_bit(value, bit)
+            return tuple(record) if isinstance(run.record, tuple) else record
+        measured = []
+        for value, atoms in zip(
+            run.measured, [*self._measurement_bits, *[[]] * len(run.measured)], strict=False
+        ):
+            bit = gf2.mask_of(atoms) << 1
+            measured.append(from_bit(value, bit ^ (trace.value(bit) != value)))
+        q = Qubits(self._state.places, Playback(measured))
+        record, produced = self._bits(hooks.callee(self._pipeline.extract)(q))
+        if produced:
+            self._objective("produced syndrome differs", self._differs(produced, bits))
+        return record
+
+    def _true(self, round_: int) -> list[Bit]:
+        """The syndrome of the data in a round: its record, without the wrong bits."""
+        checks, data = self._space.num_checks, (2 << self._space.num_data_atoms) - 1
+        return [bit & data for bit in self._record_bits[round_ * checks : (round_ + 1) * checks]]
+
+    def _bits(self, output: Any) -> tuple[Any, list[Bit]]:
+        """What to pass on, and its bits, if it has one for each check."""
+        seen = output
+        if isinstance(output, Iterator):
+            output = iter(seen := list(output))
+        if not isinstance(seen, list | tuple | np.ndarray | bytes):
+            return output, []
+        bits = [bit for bit in map(as_bit, each(seen)) if bit is not None]
+        return output, bits if len(bits) == len(seen) == self._space.num_checks else []
+
+    def _actions(self, decision: Any) -> tuple[Bit, list[Action]]:
+        """When there is no usable decision, and what it holds otherwise."""
+        cases: list[tuple[Bit, Any]] = [(TRUE, decision)]
+        if is_live(decision) and isinstance(decision, Choice):
+            cases = list(zip(decision.guards, decision.options, strict=True))
+        elif picked := picked_of(decision):
+            cases = [(bit, [item]) for bit, item in zip(picked.bits, picked.items, strict=True)]
+        elif isinstance(decision, list | tuple) and is_symbolic(decision):
+            with Now.trace.speculating():
+                return FALSE, [action for pair in decision for action in _expand(*pair)]
+        missing, actions = FALSE, []
+        for guard, option in cases:
+            try:
+                pairs = as_decision(unwrapped(option), self._space.num_qubits)
+                actions += [(guard, letter, qubit) for letter, qubit in pairs]
+            except Malformed:
+                missing ^= guard
+        return missing, actions
+
+    def _symptom(self, actions: list[Action]) -> list[Bit]:
+        """For each check and logical operator, whether the actions flip it."""
+        space, flips = self._space, defaultdict[int, Bit](int)
+        for guard, letter, qubit in actions:
+            if 0 <= qubit < space.num_qubits:
+                for row in space.symptom([(letter, qubit)]):
+                    flips[row] ^= guard
+        return [flips[row] for row in range(space.operators.shape[0])]
+
+    def _differs(self, actual: Sequence[Bit], reference: Sequence[Bit]) -> Bit:
+        return Now.trace.any_of(one ^ other for one, other in zip(actual, reference, strict=True))
+
+    def _objective(self, name: str, bit: Bit) -> None:
+        """Once symbols were lost, the traced values say nothing about other faults."""
+        if not Now.trace.inexact_stages:
+            self._objectives.append((name, len(Now.trace.guards), bit))
+
+    def _report(self, ending: str) -> dict[str, Any]:
+        trace, ones = Now.trace, gf2.ones
+        sites = {
+            site: number for number, site in enumerate(dict.fromkeys(g[1] for g in trace.guards))
+        }
+        gates = [
+            ["row", gate[1], ones(gate[2])]
+            if gate[0] == "row"
+            else [gate[0], list(map(ones, gate[1])), *gate[2:]]
+            for gate in trace.gates
+        ]
+        hints = [
+            [f"{site_text(site)}+{site[2]}.{place}", numbers]
+            for site, values in trace.hints.items()
+            for place, numbers in enumerate(map(_hinted, values))
+            if numbers
+        ]
+        return {
+            "ending": ending,
+            "gates": gates,
+            "keys": [list(map(ones, bits)) for bits in trace.keys],
+            "sites": [f"{site_text(site)}+{site[2]}" for site in sites],
+            "guards": [
+                [ones(bit), sites[site], way, raises] for bit, site, _, way, raises in trace.guards
+            ],
+            "objectives": [[name, guards, ones(bit)] for name, guards, bit in self._objectives],
+            "hints": hints,
+            "lost": sorted({f"{site_text(site)} ({why})" for site, why in trace.lost.items()}),
+        }
+
+
+def _expand(letter: Any, qubit: Any) -> list[Action]:
+    """One Pauli, whose letter and qubit may come from a table, as plain ones under conditions."""
+    if (
+        isinstance(letter, Choice)
+        and isinstance(qubit, Choice)
+        and letter.guards is not qubit.guards
+    ):
+        letter = real(letter)
+    for part in (letter, qubit):
+        if isinstance(part, Choice) and is_live(part):
+            letters, qubits = (
+                other.options if isinstance(other, Choice) else [real(other)] * len(part.guards)
+                for other in (letter, qubit)
+            )
+            return list(zip(part.guards, letters, qubits, strict=True))
+    return [(TRUE, real(letter), real(qubit))]
+
+
+def _hinted(value: Any) -> list[int]:
+    """The numbers in a value that could be checks or qubits, or a packed word's set digits."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return gf2.ones(int(value)) if value > 1 << 16 else [int(value)] * bool(value >= 0)
+    if isinstance(value, np.ndarray):
+        value = value.tolist() if value.ndim == 1 and value.dtype.kind in "iub" else ()
+    if not isinstance(value, list | tuple | set | frozenset | range) or len(value) > _MOST_HINTED:
+        return []
+    items = [item[-1] if isinstance(item, tuple) and len(item) == 2 else item for item in value]
+    if not all(isinstance(item, int | np.integer) and 0 <= item < 1 << 31 for item in items):
+        return []
+    if len(items) > 2 and max(items) <= 1:
+        return [place for place, bit in enumerate(items) if bit]
+    return sorted(set(map(int, items)))
