@@ -90,7 +90,7 @@ def baseline(target, graph, edges, promise, draw, cap):
             shots = np.flatnonzero(used[:, index])
             for shot in shots[wrong(decoder, faults[shots])] if len(shots) else ():
                 if found[index] == math.inf and is_witness(decoder, as_fault(faults[shot])):
-                    found[index] = done + shot + 1
+                    found[index] = done + int(shot) + 1
     return found
 
 

@@ -81,6 +81,44 @@ def test_a_sudden_hang_on_heavy_faults_is_a_finding():
     assert [(finding.kind, len(finding.syndrome)) for finding in run.findings] == [("hang", 6)]
 
 
+def test_a_decoder_that_starts_threads_on_import_is_restarted_in_full(tmp_path):
+    (tmp_path / "pooled.py").write_text(
+        "import concurrent.futures, os, pymatching\n"
+        "pool = concurrent.futures.ThreadPoolExecutor(1)\n"
+        "pool.submit(int).result()\n"
+        "def make(dem):\n"
+        "    decode = pymatching.Matching(dem).decode\n"
+        "    return lambda e: (\n"
+        "        os.abort() if e[0] == e.sum() == 1 else pool.submit(decode, e).result())\n"
+    )
+    run = qw.test(repetition(3, 1), f"{tmp_path}/pooled.py:make", first=True, **QUICK)
+    assert [(finding.kind, finding.syndrome) for finding in run.findings] == [("crash", [0])]
+
+
+def test_a_hang_on_import_is_a_finding(tmp_path):
+    (tmp_path / "stuck.py").write_text("while True: pass")
+    [finding] = qw.test(repetition(), f"{tmp_path}/stuck.py:make", deadline=0.1, workers=1).findings
+    assert (finding.kind, finding.fault, finding.cause) == ("hang", [], "on import")
+
+
+def test_an_exception_is_not_hidden_by_the_hang_that_follows_it():
+    def stuck_after_raising(dem):
+        decode, raised = stand_ins.matching(dem), []
+
+        def answer(events):
+            while raised:
+                pass
+            if events[1] and events[10]:
+                raised.append(True)
+                raise ValueError
+            return decode(events)
+
+        return answer
+
+    run = qw.test(repetition(), stuck_after_raising, deadline=1, first=True, **QUICK)
+    assert sorted(finding.kind for finding in run.findings) == ["hang", "unhandled"]
+
+
 def test_the_run_goes_on_after_a_crash():
     run = qw.test(repetition(), stand_in("segfaults"), **QUICK)
     assert [finding.kind for finding in run.findings] == ["crash"]

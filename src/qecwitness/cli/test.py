@@ -83,6 +83,8 @@ def command(
 
     if not targets and not decoders:
         raise InputError("Nothing to test. Give a TARGET, or --decoder for the conformance suite.")
+    if cluster and not targets:
+        raise InputError("The conformance suite runs on this machine. Leave out --cluster.")
     options = Options(
         seconds=seconds,
         replays=replays,

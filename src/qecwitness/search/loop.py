@@ -102,6 +102,12 @@ class Search:
             self._merge_while(self._lanes_are_full)
         self._merge_while(lambda: True)
         busy = [future for _, future in self._pending if not future.cancel() and not future.done()]
+        # Time is up. Units that finished behind a stuck one are not thrown away.
+        for unit, future in self._pending:
+            if future in busy or future.cancelled():
+                self._with_gaps.add(unit.strategy)
+            elif not self._halted:
+                self._merge(unit, *future.result())
         if self.teardown and not self._halted and len(busy) < self.lanes.width:
             self._record("shutting down", self.lanes.finish())
 

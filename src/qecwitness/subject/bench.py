@@ -89,6 +89,15 @@ class Bench:
         """
         deadline = deadline or self.setup.deadline
         outcome = _play(self.session, script, fresh, deadline)
+        return self.judge(script, outcome, kind, steps)
+
+    def judge(
+        self,
+        script: Script,
+        outcome: Answer | Misbehaviour,
+        kind: Kind | None = None,
+        steps: float = PROOF_STEPS,
+    ) -> DecoderFailure | None:
         return next(self._failures(script, outcome, kind, Effort(steps)), None)
 
     def _failures(

@@ -68,7 +68,7 @@ class Session:
     Attributes:
         history: the batches given since the process last started. A restart makes a new list.
         replays: how many inputs it has been given in all.
-        seconds: how long the last answered batch took.
+        seconds: how long the last batch took; 0 if it hung.
         loading_seconds, compile_seconds: all starts together, and the last one's compiling.
     """
 
@@ -124,18 +124,16 @@ class Session:
         deadline += sum(self._warm_up[call] for call in cold)
         started = time.monotonic()
         try:
-            answers = self.process.decode(
-                syndromes, slot=len(self._setup.before), deadline=deadline
-            )
+            return self.process.decode(syndromes, slot=len(self._setup.before), deadline=deadline)
         except Misbehaviour as error:
             self.live = error.kind not in ("crash", "hang")
             if error.kind == "hang":
-                self._warm_up |= dict.fromkeys(cold, 0)
+                started = time.monotonic()  # waiting longer next time would not help
             raise
-        self.seconds = time.monotonic() - started
-        self._warmed |= cold
-        self._warm_up |= dict.fromkeys(cold, 2 * self.seconds)
-        return answers
+        finally:
+            self.seconds = time.monotonic() - started
+            self._warmed |= cold
+            self._warm_up |= dict.fromkeys(cold, 2 * self.seconds)
 
     def shut_down(self) -> None:
         self.live = False

@@ -85,7 +85,7 @@ class DecoderExaminer:
                 self._loaded, loading = True, time.monotonic() - started
             fed = self._feeder.feed(unit, seconds / 2 if self._reference else seconds)
         except LoadFailure as error:
-            evidence = Evidence(error.kind, error.cause, [Script()])
+            evidence = Evidence(error.kind, error.cause, [], error)
             suspect = Suspect((error.kind, error.cause), 0, {0}, evidence)
             return Outcome(session.replays - replays, False, [suspect], halt=True)
         review = _Review(self._job, unit, fed, started + loading + seconds)

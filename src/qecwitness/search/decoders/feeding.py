@@ -30,7 +30,8 @@ class Pace:
 
     def __init__(self, deadline: float) -> None:
         self.patience = deadline / 3
-        self.fastest_call, self.slowest_shot = math.inf, 0.0
+        self.fastest_call, self._slowest_shot = math.inf, 0.0
+        self.usual_shot = self._last_shot = 0.0  # the quicker of the last two calls' times per shot
         self._deadline, self._has_stalled = deadline, False
         self._per_shot: dict[str, float] = {}
         self._largest: dict[str, int] = {}
@@ -39,14 +40,14 @@ class Pace:
         if strategy not in self._per_shot:
             return 1
         seconds = min(max(_CALL_SECONDS, self.fastest_call), seconds_left)
-        if self._largest[strategy] == 1 and 2 * self.slowest_shot < seconds_left:
+        if self._largest[strategy] == 1 and 2 * self._slowest_shot < seconds_left:
             return 2  # one shot does not tell a call's overhead from the time for each shot
         return max(1, int(min(seconds / self._per_shot[strategy], 8 * self._largest[strategy])))
 
     def stall_seconds(self, strategy: str, shots: int) -> float:
         per_shot = self._per_shot.get(strategy, max(self._per_shot.values(), default=0))
         overhead = self.fastest_call if self.fastest_call < math.inf else 0
-        return self.patience + 3 * self.slowest_shot + 10 * (overhead + shots * per_shot)
+        return self.patience + 3 * self._slowest_shot + 10 * (overhead + shots * per_shot)
 
     def first_wait(self, strategy: str) -> float:
         """Before anything is known, slow and hung look alike, so the whole deadline applies."""
@@ -55,7 +56,8 @@ class Pace:
     def answered(self, strategy: str, shots: int, seconds: float) -> None:
         self.fastest_call = min(self.fastest_call, seconds)
         marginal = max(seconds - self.fastest_call, seconds / 20) / max(shots - 1, 1)
-        self.slowest_shot = max(seconds if shots == 1 else 0, self.slowest_shot * 0.9)
+        self._slowest_shot = max(seconds if shots == 1 else 0, self._slowest_shot * 0.9)
+        self.usual_shot, self._last_shot = min(seconds / shots, self._last_shot), seconds / shots
         self._per_shot[strategy] = max(marginal, self._per_shot.get(strategy, 0) / 8, 1e-9)
         self._largest[strategy] = max(shots, self._largest.get(strategy, 1))
 
@@ -143,13 +145,12 @@ class Feeder:
         """Whether these faults, or some of them, failed."""
         session, fed, strategy = self._session, self._fed, self._sort
         spent = any(self._deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
-        late = time.monotonic() + self.pace.slowest_shot > self._until
+        late = time.monotonic() + self.pace.usual_shot > self._until
         if spent or (late and self._unit.index + start):
             raise _GiveUp
         try:
-            deadline = max(
-                self.pace.stall_seconds(strategy, stop - start), self.pace.first_wait(strategy)
-            )
+            first_wait = min(self.pace.first_wait(strategy), self._until - time.monotonic())
+            deadline = max(self.pace.stall_seconds(strategy, stop - start), first_wait)
             answers = session.decode(self._unit.faults[start:stop], deadline)
         except LoadFailure:
             raise

@@ -26,11 +26,15 @@ _HANG_FACTOR = 20
 
 @dataclass(frozen=True)
 class Evidence:
-    """What seemed to go wrong, and the scripts that may show it again."""
+    """What seemed to go wrong, and the scripts that may show it again.
+
+    `on_loading` is a failure of a fresh process before any input, which needs no second showing.
+    """
 
     kind: Kind
     cause: str
     scripts: list[Script]
+    on_loading: Misbehaviour | None = None
 
 
 class _OutOfTime(Exception):
@@ -48,8 +52,9 @@ class Isolator:
     def isolate(self, evidence: Evidence) -> Isolation:
         self._kind, self._cause = evidence.kind, evidence.cause
         scripts = evidence.scripts
-        if not scripts[0].batches:
-            self._shows(scripts[0], deadline=self._bench.setup.deadline)
+        if evidence.on_loading:
+            failure = self._bench.judge(Script(), evidence.on_loading)
+            self._best = (Script(), failure) if failure else None
             return self._result()
         if self._kind == "unstable" or not self._isolate_alone(scripts[0].fault):
             if self._kind in ("miscorrection", "mismatch"):  # wrong only after other shots

@@ -1,0 +1,76 @@
+"""Traces every style in one process, which tracing rewrites, and prints what came out otherwise.
+
+A decision must be the same traced and untraced. A fault must meet the guards of its own trace. A
+fault on which an objective holds must really go wrong.
+"""
+
+import itertools
+import json
+
+import needles
+import numpy as np
+import pipeline_styles
+
+from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
+from qecwitness.subject.repair_path import Runner
+from qecwitness.tracing import containers, tracer
+
+STATEFUL_OR_ENDLESS = {"shared_default", "endless_decision"}
+
+
+def subjects():
+    styles = pipeline_styles.RIGHT | {k: v[0] for k, v in pipeline_styles.WRONG.items()}
+    for name, pipeline in styles.items():
+        atoms = FaultSpace.of(pipeline).num_atoms
+        if name not in STATEFUL_OR_ENDLESS:
+            weights = range(2 if pipeline.rounds else 3)
+            yield name, pipeline, [f for w in weights for f in itertools.combinations(range(atoms), w)][:40]
+    rng = np.random.default_rng(0)
+    pattern = np.cumsum([0] * 32 + needles.PATTERN + [0] * 21) % 2
+    special = [(17, 48, 83), (9, 55, 91), range(23), np.flatnonzero(pattern).tolist()]
+    faults = [(), *map(tuple, special), *(tuple(rng.permutation(101)[:w].tolist()) for w in (1, 9, 40))]
+    for decoder, trigger in zip(itertools.cycle(needles.DECODERS[:3]), needles.TRIGGERS):
+        yield trigger.__name__, needles.make(decoder, trigger, 101), faults
+
+
+def main():
+    prepared = []
+    for name, pipeline, faults in subjects():
+        space = FaultSpace.of(pipeline)
+        runner = Runner(pipeline, space, memoryview(np.zeros(2, np.int64)))
+        prepared.append((name, pipeline, space, runner, faults, [runner.run(f) for f in faults]))
+    rewrite, tracer.instrument_loaded_code = tracer.instrument_loaded_code, lambda: None
+    rewrite()
+    wrong, compared, predicted = [], 0, 0
+    for name, pipeline, space, runner, faults, paths in prepared:
+        seen = []
+        traced_by = tracer.Tracer(pipeline, space, runner.state)
+        actions = traced_by._actions
+        traced_by._actions = lambda decision, seen=seen, actions=actions: (seen.append(decision), actions(decision))[1]
+        candidates = Candidates(space.num_atoms, faults)
+        for fault, path in list(zip(faults, paths, strict=True))[:8]:
+            seen.clear()
+            traced = traced_by.trace(fault, None, 20)
+            if path.decision is not None and pipeline.decode is not None:
+                compared += 1
+                decision = [tuple(pair) for pair in containers.unwrapped(seen[0])] if seen else None
+                if decision is None or sorted(decision) != sorted(path.decision):
+                    wrong.append([name, fault, "another decision"])
+            if traced["ending"] == "raised" and not path.divergences:
+                wrong.append([name, fault, "raised"])
+            formula = Formula(space.num_atoms, traced)
+            values = Evaluation(formula, candidates)
+            if not values.reaching[-1] >> faults.index(fault) & 1:
+                wrong.append([name, fault, "off its own path"])
+            for objective in formula.objectives:
+                failing = values.reaching[objective.guards] & values(objective.bit)
+                for index, other in enumerate(paths):
+                    predicted += failing >> index & 1
+                    if failing >> index & 1 and not other.divergences:
+                        wrong.append([name, fault, f"{objective.name} on {faults[index]}"])
+    print(json.dumps({"wrong": wrong, "compared": compared, "predicted": predicted}))
+
+
+if __name__ == "__main__":
+    main()
