@@ -142,8 +142,9 @@ def rq1(arguments, style="table"):
         seconds = [mutant.seconds for mutant in mutants]
         lines.append([
             name, len(original.findings), sum(m.stage == m.planted for m in mutants),
-            max(m.replays for m in mutants), f"{statistics.median(seconds):.2f}", f"{max(seconds):.2f}",
-            sum(s <= 1 for s in seconds), f"{max(row['took'] for row in own):.2f}", sum(row["redraws"] for row in own),
+            max(m.replays for m in mutants), f"{statistics.median(seconds):.2f}",
+            f"{max(seconds):.2f}", sum(s <= 1 for s in seconds),
+            f"{max(row['took'] for row in own):.2f}", sum(row["redraws"] for row in own),
         ])  # fmt: skip
         print(*lines[-1], [m.replays for m in mutants], file=sys.stderr)
     table(

@@ -44,12 +44,13 @@ FIRED = "    fired = tuple(check for check, bit in enumerate(syndrome) if bit)\n
 
 
 def tanner(bits, checks):
-    """A classical check matrix with distinct random columns of weight 3."""
-    rng, columns = np.random.default_rng(0), []
+    """A classical check matrix with distinct random columns of weight 3, and even rows."""
+    rng, columns, used = np.random.default_rng(0), [], np.zeros(checks)
     while len(columns) < bits:
-        column = set(rng.choice(checks, 3, replace=False).tolist())
+        column = set(np.argsort(used + 2 * rng.random(checks))[:3].tolist())
         if column not in columns:
             columns.append(column)
+            used[list(column)] += 1
     return gf2.matrix_of(columns, checks).T.toarray().tolist()
 
 
@@ -85,7 +86,8 @@ def source(code, errors, style="table"):
             cases.setdefault(fired, [(pauli, qubit)])
     if style == "table":
         rows = "".join(f"    {fired}: {decision},\n" for fired, decision in cases.items())
-        decoder = f"\nTABLE = {{\n{rows}}}\n\n\ndef decode(syndrome):\n{FIRED}    return TABLE.get(fired)\n"
+        decoder = f"\nTABLE = {{\n{rows}}}\n\n\ndef decode(syndrome):\n{FIRED}"
+        decoder += "    return TABLE.get(fired)\n"
     else:
         rows = "".join(f"    if fired == {f}:\n        return {d}\n" for f, d in cases.items())
         decoder = f"\ndef decode(syndrome):\n{FIRED}{rows}    return None\n"

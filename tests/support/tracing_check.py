@@ -25,11 +25,19 @@ def subjects():
         atoms = FaultSpace.of(pipeline).num_atoms
         if name not in STATEFUL_OR_ENDLESS:
             weights = range(2 if pipeline.rounds else 3)
-            yield name, pipeline, [f for w in weights for f in itertools.combinations(range(atoms), w)][:40]
+            yield (
+                name,
+                pipeline,
+                [f for w in weights for f in itertools.combinations(range(atoms), w)][:40],
+            )
     rng = np.random.default_rng(0)
     pattern = np.cumsum([0] * 32 + needles.PATTERN + [0] * 21) % 2
     special = [(17, 48, 83), (9, 55, 91), range(23), np.flatnonzero(pattern).tolist()]
-    faults = [(), *map(tuple, special), *(tuple(rng.permutation(101)[:w].tolist()) for w in (1, 9, 40))]
+    faults = [
+        (),
+        *map(tuple, special),
+        *(tuple(rng.permutation(101)[:w].tolist()) for w in (1, 9, 40)),
+    ]
     for decoder, trigger in zip(itertools.cycle(needles.DECODERS[:3]), needles.TRIGGERS):
         yield trigger.__name__, needles.make(decoder, trigger, 101), faults
 
@@ -47,7 +55,10 @@ def main():
         seen = []
         traced_by = tracer.Tracer(pipeline, space, runner.state)
         actions = traced_by._actions
-        traced_by._actions = lambda decision, seen=seen, actions=actions: (seen.append(decision), actions(decision))[1]
+        traced_by._actions = lambda decision, seen=seen, actions=actions: (
+            seen.append(decision),
+            actions(decision),
+        )[1]
         candidates = Candidates(space.num_atoms, faults)
         for fault, path in list(zip(faults, paths, strict=True))[:8]:
             seen.clear()

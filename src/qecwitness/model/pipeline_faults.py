@@ -50,7 +50,8 @@ class FaultSpace:
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         fields = {name: data[name] for name in cls.__dataclass_fields__}
         fields["operators"] = gf2.matrix_of(data["operators"], 2 * data["qubits"])
-        return cls(**fields | {"sites": tuple(data["sites"])})
+        fields["sites"] = tuple(data["sites"])
+        return cls(**fields)
 
     @property
     def num_qubits(self) -> int:

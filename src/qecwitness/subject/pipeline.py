@@ -112,7 +112,7 @@ class PipelineProcess:
         self._definition: Definition | None = None
         self._loaded = self._closed = self._stale = False
         self._study_seconds = 0.0
-        self._loading = threading.Lock()
+        self._loading = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -124,12 +124,12 @@ class PipelineProcess:
         self._closed = True
         self._worker.close()
 
-    def load_in_background(self) -> None:
-        """A failure is left for the next call to run into again."""
+    def prepare_tracing(self) -> None:
+        """Works in the background. A failure is left for `trace` to run into again."""
 
         def load() -> None:
-            with suppress(InputError, Closed, OSError, psutil.Error):
-                self.load()
+            with self._loading, suppress(InputError, Closed, Died, Raised, OSError, psutil.Error):
+                self._call("prepare_tracing", _LOAD_SECONDS)
 
         threading.Thread(target=load, daemon=True).start()
 

@@ -88,19 +88,22 @@ class PipelineHandler:
         """The lines that a failing fault runs, and none of the others that pass."""
         passed: set[tuple[str, int]] = set()
         with watch_lines() as failing:
-            self._runner.run(tuple(fault), detailed=True, stop=True)
+            self._runner.run(tuple(fault))
         for other in others:
             with watch_lines() as lines:
-                path = self._runner.run(tuple(other), detailed=True, stop=True)
+                path = self._runner.run(tuple(other))
             if not path.divergences:
                 passed.update(lines)
         return [quote(*line) for line in failing if line not in passed] if passed else []
 
-    def trace(self, fault: list[int], container: str | None, seconds: float) -> dict[str, Any]:
+    def prepare_tracing(self) -> None:
         """This rewrites the user's functions, so a process that traces never replays."""
         from qecwitness.tracing.tracer import Tracer
 
         self._tracer = self._tracer or Tracer(self._pipeline, self._space, self._runner.state)
+
+    def trace(self, fault: list[int], container: str | None, seconds: float) -> dict[str, Any]:
+        self.prepare_tracing()
         traced: dict[str, Any] = self._tracer.trace(tuple(fault), container, seconds)
         return traced
 

@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Callable, MutableSequence, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,23 +69,20 @@ class _Diverged(Exception):
 class Runner:
     """Replays faults. It keeps `progress[0]` at the running stage, for a watcher to read."""
 
-    def __init__(self, pipeline: Pipeline, space: FaultSpace, progress: MutableSequence[int]):
+    def __init__(self, pipeline: Pipeline, space: FaultSpace, progress: memoryview):
         self._pipeline, self._space, self._progress = pipeline, space, progress
         self.state = CodeState(pipeline.code)
         self.extractor: Extractor | None = None
 
-    def run(
-        self, fault: Fault, *, thorough: bool = False, detailed: bool = False, stop: bool = False
-    ) -> RepairPath:
+    def run(self, fault: Fault, *, thorough: bool = False, detailed: bool = False) -> RepairPath:
         """Replays one fault.
 
         Args:
             thorough: repeat `extract` often enough to see a random bit.
             detailed: also run a recorded `extract` for real, and fill in every field, going on past
-                a mismatch unless `stop` is set.
+                a mismatch.
         """
         path = RepairPath()
-        self._go_on = detailed and not stop
         self._detailed, self._thorough = detailed, thorough or detailed or not fault
         try:
             self._run(fault, path)
@@ -158,7 +155,7 @@ class Runner:
             )
 
     def _diverge(self, path: RepairPath, divergence: _Diverged) -> None:
-        if not self._go_on:
+        if not self._detailed:
             raise divergence
         if all(found.excusable for found in path.divergences):
             path.divergences.append(self._describe(divergence))

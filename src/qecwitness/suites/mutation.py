@@ -108,7 +108,7 @@ def draw(operator: Operator, source: Source, rng: random.Random) -> Edit | None:
 def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> PipelineSpec:
     """The mutant lies in a folder of links to the original's, so it finds the same neighbours."""
     home, place = Path(source.file).parent, Path(folder)
-    packages = []
+    packages: list[str] = []
     while (home / "__init__.py").exists() and home.name:
         packages.insert(0, home.name)
         home = home.parent

@@ -274,7 +274,7 @@ def _defined_by(statement: ast.stmt) -> list[str]:
 
 def _pairs_in(node: ast.expr) -> Pairs:
     """The pairs of a decision that is written out in full; otherwise none."""
-    pairs = []
+    pairs: Pairs = []
     for item in node.elts if isinstance(node, ast.List | ast.Tuple) else ():
         match item:
             case ast.Tuple([ast.Constant("X" | "Y" | "Z" as letter), ast.Constant(int(qubit))]):

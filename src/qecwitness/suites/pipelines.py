@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
-from qecwitness.reference.repair import Promise
+from qecwitness.reference.promise import Promise
 from qecwitness.search.coverage import Coverage
-from qecwitness.search.distance import find_distance
+from qecwitness.search.distance import QUICK_STEPS, find_distance
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.pipelines.concolic import Concolic
@@ -57,7 +57,7 @@ class PipelineSearch:
             self.tracer = None
             if tracing:
                 self.tracer = stack.enter_context(PipelineProcess(spec, options.memory_gb))
-                self.tracer.load_in_background()
+                self.tracer.prepare_tracing()
             self._plan(spec)
             self._stack = stack.pop_all()
         self.first_failing: int | None = None
@@ -78,12 +78,17 @@ class PipelineSearch:
         options, definition = self._options, self._process.load()
         self.space = space = definition.space
         self._sector = find_sector(space.data_model)
-        self._distance = find_distance(space.data_model, sector=self._sector)
+        given = next(
+            (w for w in (options.max_weight, definition.max_weight) if w is not None), None
+        )
+        # With a light promise given, the distance is only for the report, so a hurried run hurries.
+        hurried = options.first and given is not None and given <= 2
+        steps = QUICK_STEPS / 50 if hurried else QUICK_STEPS
+        self._distance = find_distance(space.data_model, sector=self._sector, steps=steps)
         by_distance = (len(self._distance.logical or ()) - 1) // 2
         if space.rounds > 1:  # No vote among R records survives more than (R - 1) // 2 wrong bits.
             by_distance = min(by_distance, (space.rounds - 1) // 2)
-        weights = (options.max_weight, definition.max_weight, max(1, by_distance))
-        self.promise = next(weight for weight in weights if weight is not None)
+        self.promise = max(1, by_distance) if given is None else given
         least = int(min(self._distance.lower_bound, 2 * space.num_atoms + 1))
         case = Case(
             pipeline=spec.name,

@@ -176,7 +176,11 @@ def call(
         return settle(result, _product(first, rest[0]))
     if isinstance(function, np.ufunc):
         if name in ("invert", "logical_not", "negative", "absolute"):
-            single = {"invert": operator.invert, "negative": operator.neg, "absolute": abs}
+            single: dict[str, Any] = {
+                "invert": operator.invert,
+                "negative": operator.neg,
+                "absolute": abs,
+            }
             return settle(result, unary(single.get(name, partial(_combine, "eq", 0)), first))
         return settle(result, _each(_scalar_ufunc(name), objects(first), objects(rest[0])))
     if name in _STRUCTURAL:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from qecwitness.model import gf2
 from qecwitness.model.faults import row_indices
 from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.reference.repair import replenish
 from qecwitness.tracing.qubits import Operation, Qubits, as_circuit
 from qecwitness.tracing.states import RANDOM_SHOTS, CodeState, Live
 
@@ -34,6 +35,7 @@ class Extracted:
     record: Any
     measured: list[bool]
     disturbed: set[int]
+    operations: list[Operation]
 
 
 class Inspected(BaseException):
@@ -83,7 +85,7 @@ class Extractor:
     """
 
     def __init__(self, extract: Callable[[Qubits], Any], state: CodeState, space: FaultSpace):
-        self._extract, self._state, self._space = extract, state, space
+        self._function, self._state, self._space = extract, state, space
         self.mode: Mode = "played back"
         self.container: type | None = None
         self._shot = 0
@@ -118,15 +120,22 @@ class Extractor:
             self._shot = shot if thorough else self._shot + 1
             yield self._twice(error, thorough)
 
-    def measurement_parities(self) -> list[list[int]]:
-        """For each measurement of one run, the Paulis that flip it."""
-        return gf2.row_lists(self._flips[:, self._results[0]].T.tocsr())
+    def parities(self, run: Extracted) -> list[list[int]]:
+        """For each measurement of a run, the Paulis that flip it."""
+        flips = self._flips[:, self._results[0]]
+        if run.operations != self._operations[0]:
+            flips = self._state.flips(as_circuit(run.operations), self._space.paulis)
+        return gf2.row_lists(flips.T.tocsr())
 
     def simulator_after(self, error: list[int]) -> stim.TableauSimulator:
         """The state that `recover` meets, ancillas included."""
         simulator = self._state.simulator([self._space.paulis[i] for i in error], self._shot)
         self._run_live(simulator)
         return simulator
+
+    def _extract(self, q: Qubits) -> Any:
+        """A generator measures only as it is read, so it is read to its end here."""
+        return replenish(self._function(q))[1]
 
     def _record(self) -> tuple[list[Operation], int, Sequence[Outcome]] | None:
         """None unless `extract` does the same twice, and agrees with a run on real bits."""
@@ -214,7 +223,7 @@ class Extractor:
                     self.mode = "live"
                     break
                 done += 1
-                yield Extracted(played[0], measured, disturbed)
+                yield Extracted(played[0], measured, disturbed, self._operations[run])
             else:
                 return
         simulator = self._state.simulator([self._space.paulis[i] for i in error], self._shot)
@@ -222,7 +231,7 @@ class Extractor:
             q, record = self._run_live(simulator)
             disturbed = self._state.violated(simulator) ^ symptom
             if run >= done:
-                yield Extracted(record, q.current_measurement_record(), disturbed)
+                yield Extracted(record, q.current_measurement_record(), disturbed, q.operations)
 
     def _values(self, error: list[int]) -> NDArray[np.uint8]:
         values: NDArray[np.uint8] = self._reference ^ self._random[self._shot % RANDOM_SHOTS]

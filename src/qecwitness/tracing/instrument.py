@@ -59,7 +59,7 @@ def instrument_loaded_code() -> None:
             by_file[found.__code__.co_filename].append(found)
     for filename, functions in by_file.items():
         try:
-            twins = _twins(filename)
+            twins = _twins(filename, {f.__code__.co_firstlineno for f in functions})
         except (OSError, SyntaxError, ValueError, RecursionError):
             continue  # Proxies still follow plain operators there.
         for function in functions:
@@ -68,10 +68,17 @@ def instrument_loaded_code() -> None:
                 function.__code__ = twin
 
 
-def _twins(filename: str) -> dict[Any, types.CodeType]:
+def _twins(filename: str, lines: set[int]) -> dict[Any, types.CodeType]:
     """The rewritten code of each function, by the fingerprint of its code as written."""
     with tokenize.open(filename) as file:
         tree = ast.parse(file.read(), filename)
+    # Large tables are slow to walk and compile. Imports stay, as they change how calls compile.
+    tree.body = [
+        top
+        for top in tree.body
+        if not isinstance(top, ast.Assign | ast.AnnAssign)
+        or any(top.lineno <= line <= (top.end_lineno or 0) for line in lines)
+    ]
     before = list(_functions(compile(tree, filename, "exec", dont_inherit=True)))
     rewritten = ast.fix_missing_locations(_Module().visit(tree))
     after = defaultdict(list)

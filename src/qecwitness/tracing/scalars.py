@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from qecwitness.model import gf2
-from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Unmodelled
+from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Trace, Unmodelled
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -30,6 +30,7 @@ class Proxy:
 
     __slots__ = ("trace", "value")
     value: Any
+    trace: Trace
 
     def pin(self, why: str | None = "a conversion") -> Any:
         """Gives up the symbol, and goes on with the real value."""
@@ -140,7 +141,8 @@ class Choice(Proxy):
 
     def __iter__(self) -> Iterator[Any]:
         if self.trace is not Now.trace or not isinstance(self.value, list | tuple | str):
-            return iter(self.pin())
+            items: Iterator[Any] = iter(self.pin())
+            return items
         size = len(self)
         rows = [i for i, option in enumerate(self.options) if _has_length(option, size)]
         guards = self.guards if len(rows) == len(self.options) else [self.guards[i] for i in rows]

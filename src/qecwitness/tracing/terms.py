@@ -5,6 +5,7 @@ v + 1 is variable v. The first variables are the atoms. Anything that is no pari
 new variable, with its definition. So XOR costs nothing, and what stays linear never needs a solver.
 """
 
+import math
 import os
 import sys
 import time
@@ -245,7 +246,7 @@ class Trace:
 class Now:
     """Holds the run that is being traced."""
 
-    trace = Trace(0, (), 0)
+    trace = Trace(0, (), math.inf)
 
 
 def site() -> Site:

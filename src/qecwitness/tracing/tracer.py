@@ -1,5 +1,6 @@
 """One traced run of a pipeline: its path condition, and where it would leave the reference."""
 
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrappe
 from qecwitness.tracing.extraction import Extractor, Inspected, Playback
 from qecwitness.tracing.instrument import instrument_loaded_code
 from qecwitness.tracing.qubits import Places, Qubits
-from qecwitness.tracing.scalars import Choice, as_bit, from_bit, is_live, plain, real
+from qecwitness.tracing.scalars import Choice, Number, as_bit, from_bit, is_live, plain, real
 from qecwitness.tracing.states import CodeState
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Trace, site_text
 
@@ -48,28 +49,26 @@ class PauliQubits(Qubits):
 
 
 class Tracer:
+    """Making one rewrites the user's functions in this process."""
+
     def __init__(self, pipeline: Pipeline, space: FaultSpace, state: CodeState) -> None:
         self._pipeline, self._space, self._state = pipeline, space, state
         self._extractor: Extractor | None = None
         touching = gf2.row_masks(space.model.touching)
         self._record_bits = [mask << 1 for mask in touching]
         self._pauli_bits = [mask << 1 for mask in gf2.row_masks(space.symptoms.T.tocsr())]
-        self._instrumented = False
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        instrument_loaded_code()
 
     def trace(self, fault: Fault, container: str | None, seconds: float) -> dict[str, Any]:
         """`container` is the type of the record, if `extract` is known to be right."""
-        pipeline = self._pipeline
-        if not self._instrumented:
-            if pipeline.extract is not None and container is None:
-                self._extractor = Extractor(pipeline.extract, self._state, self._space)
-                self._measurement_bits = self._extractor.measurement_parities()
-            sys.setrecursionlimit(_RECURSION_LIMIT)
-            instrument_loaded_code()
-            self._instrumented = True
         Now.trace = Trace(self._space.num_atoms, fault, seconds)
         self._objectives: list[tuple[str, int, Bit]] = []
         ending = "finished"
         try:
+            if self._pipeline.extract and container is None and self._extractor is None:
+                with Now.trace.speculating():
+                    self._extractor = Extractor(self._pipeline.extract, self._state, self._space)
             self._run(fault, tuple if container == "tuple" else list)
         except OutOfTime:
             ending = "cut short"
@@ -77,7 +76,8 @@ class Tracer:
             pass
         except BaseException:
             ending = "raised"
-        return self._report(ending)
+        report, Now.trace = self._report(ending), Trace(0, (), math.inf)
+        return report
 
     def _run(self, fault: Fault, container: type) -> None:
         trace, space, pipeline = Now.trace, self._space, self._pipeline
@@ -137,9 +137,7 @@ class Tracer:
                 hooks.target(record)[check] = from_bit(value, bit)
             return tuple(record) if isinstance(run.record, tuple) else record
         measured = []
-        for value, atoms in zip(
-            run.measured, [*self._measurement_bits, *[[]] * len(run.measured)], strict=False
-        ):
+        for value, atoms in zip(run.measured, self._extractor.parities(run), strict=True):
             bit = gf2.mask_of(atoms) << 1
             measured.append(from_bit(value, bit ^ (trace.value(bit) != value)))
         q = Qubits(self._state.places, Playback(measured))
@@ -171,8 +169,7 @@ class Tracer:
         elif picked := picked_of(decision):
             cases = [(bit, [item]) for bit, item in zip(picked.bits, picked.items, strict=True)]
         elif isinstance(decision, list | tuple) and is_symbolic(decision):
-            with Now.trace.speculating():
-                return FALSE, [action for pair in decision for action in _expand(*pair)]
+            return FALSE, [action for pair in decision for action in _expand(*pair)]
         missing, actions = FALSE, []
         for guard, option in cases:
             try:
@@ -232,6 +229,9 @@ class Tracer:
 
 def _expand(letter: Any, qubit: Any) -> list[Action]:
     """One Pauli, whose letter and qubit may come from a table, as plain ones under conditions."""
+    if isinstance(qubit, Number):
+        Now.trace.lose(None)
+        qubit = qubit.value
     if (
         isinstance(letter, Choice)
         and isinstance(qubit, Choice)
@@ -256,7 +256,9 @@ def _hinted(value: Any) -> list[int]:
         value = value.tolist() if value.ndim == 1 and value.dtype.kind in "iub" else ()
     if not isinstance(value, list | tuple | set | frozenset | range) or len(value) > _MOST_HINTED:
         return []
-    items = [item[-1] if isinstance(item, tuple) and len(item) == 2 else item for item in value]
+    items: list[Any] = [
+        item[-1] if isinstance(item, tuple) and len(item) == 2 else item for item in value
+    ]
     if not all(isinstance(item, int | np.integer) and 0 <= item < 1 << 31 for item in items):
         return []
     if len(items) > 2 and max(items) <= 1:

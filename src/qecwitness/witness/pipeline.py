@@ -14,7 +14,7 @@ from qecwitness.model.faults import Fault, stack_faults
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.model.traces import Failure, Step
 from qecwitness.reference.likeliest import Undecided
-from qecwitness.reference.repair import Promise
+from qecwitness.reference.promise import Promise
 from qecwitness.subject.pipeline import Definition, Died, PipelineProcess, PipelineSpec
 from qecwitness.subject.repair_path import STAGES, Divergence, RepairPath, brief, listed
 from qecwitness.witness.format import Witness, failure_fields, not_a_witness
@@ -73,11 +73,11 @@ def run_afresh(
             return diverged[0][1] if diverged else RepairPath()
         return process.inspect(fault, deadline)
     except Died as death:
-        if death.path.divergences[0].kind == "hang" or len(waiting) > 1:
+        if earlier:
             return death.path
         # A stage may have died of an earlier stage's wrong output, which a plain replay stops at.
         with contextlib.suppress(Died):
-            for _, path in process.replay(waiting, seconds=0, deadline=deadline).diverged:
+            for _, path in process.replay(waiting, seconds=0, deadline=deadline / 8).diverged:
                 return path
         return death.path
 
@@ -144,7 +144,7 @@ def replay(
             f"{path}: the pipeline does not correct the fault, and whether it has to is undecided. "
             "Run `qecwitness test` on it again."
         ) from None
-    return divergence and to_failure(space, fault, shown, divergence, len(earlier))
+    return to_failure(space, fault, shown, divergence, len(earlier)) if divergence else None
 
 
 def _case(witness: Witness, path: Path) -> Case:
@@ -193,7 +193,7 @@ def _syndrome(space: FaultSpace, error: list[int]) -> list[int]:
 
 def _steps(space: FaultSpace, fault: Fault, path: RepairPath, first: Divergence) -> list[Step]:
     def step(name: str, stage: str, actual: str | None, reference: str) -> Step:
-        late = STAGES.index(stage) > STAGES.index(first.stage)  # type: ignore[arg-type]
+        late = STAGES.index(stage) > STAGES.index(first.stage)
         absent = "not reached" if late else "none" if stage == first.stage else reference
         return Step(name, absent if actual is None else actual, reference, stage == first.stage)
 

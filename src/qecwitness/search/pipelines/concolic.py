@@ -22,6 +22,7 @@ from qecwitness.search.pipelines.formula import Formula
 from qecwitness.search.pipelines.hints import Guesser
 from qecwitness.search.units import Outcome, Strategy, Unit
 from qecwitness.subject.pipeline import Died, PipelineProcess, Replayed
+from qecwitness.subject.process import Raised
 
 _LEADING_TRACES = 2
 _TRACES_PER_TURN = 6
@@ -171,7 +172,7 @@ class Concolic(Strategy):
         try:
             with self._timed("tracing"):
                 traced = tracer.trace(fault, container, min(_SECONDS_PER_TRACE, self._limit / 3))
-        except (Died, InputError):
+        except (Died, InputError, Raised):
             self._notes["A traced run did not finish, so its branches were not explored."] = None
             self._take(Proposal(fault, urgent=True))
             return

@@ -8,12 +8,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_weights, stack_faults
 from qecwitness.reference.likeliest import Undecided
-from qecwitness.reference.repair import Promise
+from qecwitness.reference.promise import Promise
 from qecwitness.search.shrink import shrink
 from qecwitness.search.units import Isolation, Outcome, Suspect, Unit
 from qecwitness.subject.pipeline import Definition, Died, PipelineProcess, PipelineSpec, Replayed
@@ -171,7 +172,6 @@ class PipelineExaminer:
         self._replays, self._until = 0, time.monotonic() + seconds
         problem, fault = suspect.problem, suspect.evidence.fault
         earlier: list[Fault] = []
-        self._process.restart()
         small = tuple(shrink(fault, lambda atoms: self._fails(tuple(atoms), problem)))
         shown = self._confirm([], small, problem)
         if shown is None and small != fault:  # Shrinking may have leant on leftover state.
@@ -195,8 +195,8 @@ class PipelineExaminer:
                 and (lines := self._lines(small))
             ):
                 failure.details["only this run took"] = "\n".join(lines[-_MOST_LINES:])
-            case = self._job.case.__copy__()
-            case.earlier = [[self._space.describe(atom) for atom in some] for some in earlier]
+            history = [[self._space.describe(atom) for atom in some] for some in earlier]
+            case = msgspec.structs.replace(self._job.case, earlier=history)
             witness = to_witness(failure, case)
         self.restart()
         return Isolation(witness, self._replays, minimal)

@@ -202,7 +202,7 @@ def _path_to(guards: list[Guard], place: int) -> Iterator[Parity]:
 
 
 def _lowest(mask: int, count: int) -> list[int]:
-    lowest = []
+    lowest: list[int] = []
     while mask and len(lowest) < count:
         lowest.append((mask & -mask).bit_length() - 1)
         mask &= mask - 1

@@ -12,6 +12,7 @@ _MOST_WORK = 1_000_000
 _MOST_MILLISECONDS = 1000
 _MOST_DEFINED_TERMS = 150_000
 _MOST_FREE_TRIED = 64
+_WIDEST_PLAIN_ROW = 24
 
 
 class Answer(NamedTuple):
@@ -31,6 +32,8 @@ class Solver:
         self._formula, self._promise = formula, promise
         self._z3: Any = None
         self._defined: set[int] = set()
+        self._counts: dict[int, tuple[int, int]] = {}
+        self._count_terms: dict[tuple[int, int], int] = {}
 
     def by_algebra(self, goal: Sequence[Parity]) -> Answer | None:
         """Solves the linear part of the goal. None if that does not settle it."""
@@ -56,7 +59,7 @@ class Solver:
             terms = self._slice(goal)
         except _TooLarge:
             return None
-        lines = [self._define(term, standard=True) for term in terms]
+        lines = self._definitions(terms, standard=True)
         lines += self._assertions(goal, terms, standard=True)
         return "\n".join(["(set-logic QF_LIA)", *lines, "(check-sat)", ""])
 
@@ -92,7 +95,9 @@ class Solver:
             self._z3 = z3.SolverFor("QF_FD", ctx=z3.Context())
             self._z3.set(rlimit=_MOST_WORK, timeout=_MOST_MILLISECONDS, ctrl_c=False)
         terms, solver = self._slice(goal), self._z3
-        solver.from_string("\n".join(self._define(t) for t in terms if t not in self._defined))
+        solver.from_string(
+            "\n".join(self._definitions([t for t in terms if t not in self._defined]))
+        )
         self._defined.update(terms)
         solver.push()
         try:
@@ -108,12 +113,12 @@ class Solver:
         return Answer("satisfied", "Z3", tuple(t - 1 for t in atoms if self._name(t) in true))
 
     def _slice(self, goal: Sequence[Parity]) -> list[int]:
-        """The atoms and gates that the goal depends on, each after its inputs."""
+        """The atoms and gates that the goal depends on."""
         waiting, found, size = {term for bit in goal for term in bit}, set(), 0
         while waiting:
             found.add(term := waiting.pop())
             if term > self._formula.atoms:
-                terms = [part for bit in self._formula.inputs(term) for part in bit]
+                terms = [part for bit in self._gate(term)[1] for part in bit]
                 waiting.update(part for part in terms if part not in found)
                 if (size := size + len(terms)) > _MOST_DEFINED_TERMS:
                     raise _TooLarge
@@ -130,17 +135,36 @@ class Solver:
             )
         return lines
 
-    def _define(self, term: int, *, standard: bool = False) -> str:
-        name = self._name(term)
-        if term <= self._formula.atoms:
-            return f"(declare-const {name} Bool)"
-        kind, _, *rest = self._formula.gate(term)
-        inputs = [self._text(bit) for bit in self._formula.inputs(term)]
-        if kind in ("and", "row"):
-            meaning = f"(and true true {' '.join(inputs)})"
-        else:
-            meaning = _count("=" if kind == "equal" else ">=", inputs, rest[0], rest[1], standard)
-        return f"(declare-const {name} Bool)\n(assert (= {name} {meaning}))"
+    def _gate(self, term: int) -> tuple[str, list[Parity], list[Any]]:
+        """A row of a wide table becomes: its few ones hold, and the key has that many ones.
+
+        Rows share those counts, so a table costs its size and not its size times its width.
+        """
+        formula = self._formula
+        if term in self._counts:
+            key, ones = self._counts[term]
+            return "equal", formula.keys[key], [[1] * len(formula.keys[key]), ones]
+        kind, key, *rest = formula.gate(term)
+        if kind != "row" or len(formula.keys[key]) <= _WIDEST_PLAIN_ROW:
+            return kind, formula.inputs(term), rest
+        first = formula.atoms + len(formula.gates) + 1
+        count = self._count_terms.setdefault((key, len(rest[0])), first + len(self._counts))
+        self._counts[count] = key, len(rest[0])
+        return "and", [(count,), *(formula.keys[key][place] for place in rest[0])], []
+
+    def _definitions(self, terms: list[int], *, standard: bool = False) -> list[str]:
+        lines = [f"(declare-const {self._name(term)} Bool)" for term in terms]
+        for term in terms:
+            if term > self._formula.atoms:
+                kind, bits, rest = self._gate(term)
+                inputs = list(map(self._text, bits))
+                meaning = f"(and true true {' '.join(inputs)})"
+                if kind in ("equal", "at least"):
+                    meaning = _count(
+                        "=" if kind == "equal" else ">=", inputs, rest[0], rest[1], standard
+                    )
+                lines.append(f"(assert (= {self._name(term)} {meaning}))")
+        return lines
 
     def _name(self, term: int) -> str:
         return f"a{term - 1}" if term <= self._formula.atoms else f"g{term}"
