@@ -90,8 +90,11 @@ def test_one_wrong_row_of_a_large_table_takes_three_replays(tmp_path):
     (query,) = (tmp_path / "queries").glob("*decision-differs.smt2")
     solver = z3.Solver()
     solver.from_file(str(query))
-    assert solver.check(z3.Not(z3.Bool("a311"))) == z3.unsat
-    assert solver.check() == z3.sat
+    for atom, expected in ((311, z3.sat), (310, z3.unsat)):
+        only = [z3.Bool(f"a{other}") == (other == atom) for other in range(400)]
+        fixed = z3.Then("propagate-values", "simplify", "smt").solver()
+        fixed.add(*only, solver.assertions())
+        assert fixed.check() == expected
 
 
 @pytest.mark.parametrize(

@@ -16,14 +16,14 @@ from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
 from qecwitness.subject.repair_path import Runner
 from qecwitness.tracing import containers, tracer
 
-STATEFUL_OR_ENDLESS = {"shared_default", "endless_decision"}
+NOT_REPEATABLE = {"shared_default", "endless_decision", "random_bit"}
 
 
 def subjects():
     styles = pipeline_styles.RIGHT | {k: v[0] for k, v in pipeline_styles.WRONG.items()}
     for name, pipeline in styles.items():
         atoms = FaultSpace.of(pipeline).num_atoms
-        if name not in STATEFUL_OR_ENDLESS:
+        if name not in NOT_REPEATABLE:
             weights = range(2 if pipeline.rounds else 3)
             yield (
                 name,

@@ -23,6 +23,7 @@ Site = tuple[str, int, int]
 """A file, a line and a bytecode offset."""
 
 _MOST_VARIABLES = 60_000
+_MOST_GUARDS = 30_000
 _MOST_TERMS = 400_000
 _LARGEST_SUM = 1 << 30
 
@@ -148,7 +149,7 @@ class Trace:
         return bool((bit & self._truth).bit_count() & 1)
 
     def check_time(self) -> None:
-        if time.monotonic() > self._until:
+        if time.monotonic() > self._until or len(self.guards) > _MOST_GUARDS:
             raise OutOfTime
 
     def guard(self, bit: Bit, outcome: bool, *, raises: bool = False) -> None:

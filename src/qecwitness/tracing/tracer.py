@@ -131,11 +131,7 @@ class Tracer:
             runs = self._extractor.runs(space.error_by(fault, round_), thorough=False)
             run = next(next(runs))
         if space.rounds > 1:
-            record = run.record.copy() if isinstance(run.record, np.ndarray) else list(run.record)
-            for check, bit in enumerate(bits):
-                value = type(record[check])(trace.value(bit))
-                hooks.target(record)[check] = from_bit(value, bit)
-            return tuple(record) if isinstance(run.record, tuple) else record
+            return _lifted(run.record, bits)
         measured = []
         for value, atoms in zip(run.measured, self._extractor.parities(run), strict=True):
             bit = gf2.mask_of(atoms) << 1
@@ -144,6 +140,10 @@ class Tracer:
         record, produced = self._bits(hooks.callee(self._pipeline.extract)(q))
         if produced:
             self._objective("produced syndrome differs", self._differs(produced, bits))
+        # Where gates depend on results, these parities hold on this path only. The checks' own hold
+        # on every path on which `extract` is right.
+        if produced and self._extractor.mode == "live":
+            return _lifted(unwrapped(record), bits)
         return record
 
     def _true(self, round_: int) -> list[Bit]:
@@ -208,9 +208,9 @@ class Tracer:
             for gate in trace.gates
         ]
         hints = [
-            [f"{site_text(site)}+{site[2]}.{place}", numbers]
+            [f"{site_text(site)}+{site[2]}.{place}", numbers, is_pattern]
             for site, values in trace.hints.items()
-            for place, numbers in enumerate(map(_hinted, values))
+            for place, (numbers, is_pattern) in enumerate(map(_hinted, values))
             if numbers
         ]
         return {
@@ -225,6 +225,14 @@ class Tracer:
             "hints": hints,
             "lost": sorted({f"{site_text(site)} ({why})" for site, why in trace.lost.items()}),
         }
+
+
+def _lifted(record: Any, bits: list[Bit]) -> Any:
+    """A record of the same type that holds the given bits."""
+    lifted = record.copy() if isinstance(record, np.ndarray) else list(record)
+    for check, bit in enumerate(bits):
+        hooks.target(lifted)[check] = from_bit(type(lifted[check])(Now.trace.value(bit)), bit)
+    return tuple(lifted) if isinstance(record, tuple) else lifted
 
 
 def _expand(letter: Any, qubit: Any) -> list[Action]:
@@ -248,19 +256,19 @@ def _expand(letter: Any, qubit: Any) -> list[Action]:
     return [(TRUE, real(letter), real(qubit))]
 
 
-def _hinted(value: Any) -> list[int]:
-    """The numbers in a value that could be checks or qubits, or a packed word's set digits."""
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
-        return gf2.ones(int(value)) if value > 1 << 16 else [int(value)] * bool(value >= 0)
+def _hinted(value: Any) -> tuple[list[int], bool]:
+    """The numbers in a value that could be checks or qubits, and whether they mark its ones."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= 0:
+        return (gf2.ones(int(value)), True) if value > 1 << 15 else ([int(value)], False)
     if isinstance(value, np.ndarray):
         value = value.tolist() if value.ndim == 1 and value.dtype.kind in "iub" else ()
+    if isinstance(value, bytes) or (isinstance(value, str) and not value.strip("01")):
+        value = list(map(int, value))
     if not isinstance(value, list | tuple | set | frozenset | range) or len(value) > _MOST_HINTED:
-        return []
-    items: list[Any] = [
-        item[-1] if isinstance(item, tuple) and len(item) == 2 else item for item in value
-    ]
+        return [], False
+    items: list[Any] = [i[-1] if isinstance(i, tuple) and len(i) == 2 else i for i in value]
     if not all(isinstance(item, int | np.integer) and 0 <= item < 1 << 31 for item in items):
-        return []
+        return [], False
     if len(items) > 2 and max(items) <= 1:
-        return [place for place, bit in enumerate(items) if bit]
-    return sorted(set(map(int, items)))
+        return [place for place, bit in enumerate(items) if bit], True
+    return sorted(set(map(int, items))), False

@@ -24,7 +24,8 @@ from qecwitness.search.units import Outcome, Strategy, Unit
 from qecwitness.subject.pipeline import Died, PipelineProcess, Replayed
 from qecwitness.subject.process import Raised
 
-_LEADING_TRACES = 2
+_LEADING_TRACES = 12
+_TRUSTED_TRACES = 4
 _TRACES_PER_TURN = 6
 _SECONDS_PER_TRACE = 2.0
 _MOST_TRACES_PER_BRANCH = 300
@@ -41,7 +42,7 @@ class Concolic(Strategy):
 
     name = "concolic"
     lag = 0
-    share = 2.0
+    share = 4.0
 
     def __init__(
         self,
@@ -58,7 +59,8 @@ class Concolic(Strategy):
         self.seconds = {"tracing": 0.0, "solving": 0.0}
         self._clean: Replayed | None = None
         self._urgent: deque[Fault] = deque([()])
-        self._waiting: deque[Fault] = deque()
+        self._notable: deque[Fault] = deque()
+        self._rest: deque[Fault] = deque()
         self._proposed: set[Fault] = {()}
         self._explorer = Explorer(self._space.num_atoms, self._promise, self._proposed, queries)
         self._frontier: list[tuple[int, int, int, Branch, Fault]] = []
@@ -93,29 +95,41 @@ class Concolic(Strategy):
         self._push(("start", True), (middle,) if self._promise else (), depth=0)
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
-        for _ in range(1 if self.leading else _TRACES_PER_TURN):
+        for _ in range(_TRACES_PER_TURN):
+            fresh = self._frontier and not self._frontier[0][0]
+            early = self.traces < _LEADING_TRACES and sum(self.seconds.values()) < self._limit / 2
+            self.leading &= bool(self._urgent or (fresh and early))
+            waiting = len(self._notable)
             if self._urgent or not self._trace_next(rng):
+                break
+            if self.leading and len(self._notable) > waiting:
                 break
         if not self.leading and not self._urgent:
             self._ask_z3()
-        source = self._urgent or self._waiting
-        batch = [source.popleft() for _ in range(min(size, len(source)))]
-        work_left = self._frontier or self._explorer.hard
-        self.exhausted = not (self._urgent or self._waiting or work_left or not self._started)
+        batch: list[Fault] = []
+        for source in (
+            [self._urgent] if self._urgent else [self._notable, self._rest][: 2 - self.leading]
+        ):
+            batch += [source.popleft() for _ in range(min(size - len(batch), len(source)))]
+        queues = (self._urgent, self._notable, self._rest, self._frontier, self._explorer.hard)
+        self.exhausted = self._started and not any(queues)
         self._started = True
-        self.leading &= bool(batch) and not self.exhausted and self.traces < _LEADING_TRACES
+        self.leading &= bool(batch) and not self.exhausted
         return stack_faults(batch) if batch else None
 
     @cached_property
     def _guesser(self) -> Guesser:
         return Guesser(self._space, self._promise)
 
-    def _take(self, proposal: Proposal, depth: int = 0) -> None:
+    def _take(self, proposal: Proposal, depth: int = 0, *, guessed: bool = False) -> None:
         if proposal.fault not in self._proposed:
             self._proposed.add(proposal.fault)
             # Predictions that keep passing their replay come from a path that was not all seen.
-            urgent = proposal.urgent and self.traces <= 2 * _LEADING_TRACES
-            (self._urgent if urgent else self._waiting).append(proposal.fault)
+            urgent = proposal.urgent and self.traces <= _TRUSTED_TRACES
+            if proposal.urgent or proposal.branch:
+                (self._urgent if urgent else self._notable).append(proposal.fault)
+            else:  # A guess has more promise than one more turn of a loop.
+                (self._rest.appendleft if guessed else self._rest.append)(proposal.fault)
         if proposal.branch:
             self._push(proposal.branch, proposal.fault, depth)
 
@@ -179,17 +193,17 @@ class Concolic(Strategy):
         self._lost.update(dict.fromkeys(traced["lost"]))
         if traced["ending"] == "cut short":
             self._notes["A traced run was too long, and only its start was explored."] = None
-        if traced["ending"] == "raised":
+        if traced["ending"] != "finished":
             self._take(Proposal(fault, urgent=True))
         with self._timed("solving"):
             formula = Formula(self._space.num_atoms, traced)
             for proposal in self._explorer.explore(formula, fault, self._in_time):
                 self._take(proposal, depth)
             base = fault if depth > 1 else ()  # The first atom was arbitrary, and is not kept.
-            for site, numbers in traced["hints"]:
+            for site, numbers, is_pattern in traced["hints"][::-1]:
                 if (key := (site, *numbers)) not in self._hinted and self._in_time():
                     self._hinted.add(key)
-                    for guess, reading in self._guesser.guesses(numbers, base, rng):
+                    for guess, reading in self._guesser.guesses(numbers, is_pattern, base, rng):
                         branch = (f"{site} as {reading}", True) if reading else None
-                        self._take(Proposal(guess, False, branch), depth)
+                        self._take(Proposal(guess, False, branch), depth, guessed=True)
         self._take(Proposal(fault, urgent=False))
