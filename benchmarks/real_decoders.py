@@ -42,18 +42,18 @@ def bp_osd(dem):
     """Min-sum for 30 iterations, then OSD-0, with errors of one symptom merged."""
     import ldpc
 
-    priors = {}
+    priors, detectors = {}, dem.num_detectors
     for error in _errors(dem):
         rows = frozenset()
         for target in error.targets_copy():
             if not target.is_separator():
-                rows ^= {target.val + dem.num_detectors * target.is_logical_observable_id()}
+                rows ^= {target.val + detectors * target.is_logical_observable_id()}
         p, q = error.args_copy()[0], priors.get(rows, 0)
         priors[rows] = p + q - 2 * p * q
     entries = np.array([(row, column) for column, rows in enumerate(priors) for row in rows]).T
-    shape = dem.num_detectors + dem.num_observables, len(priors)
+    shape = detectors + dem.num_observables, len(priors)
     matrix = scipy.sparse.csr_matrix((np.ones(entries.shape[1], np.uint8), entries), shape)
-    checks, observables = matrix[: dem.num_detectors], matrix[dem.num_detectors :]
+    checks, observables = matrix[:detectors], matrix[detectors:]
     decoder = ldpc.BpOsdDecoder(
         checks, error_channel=list(priors.values()), max_iter=30, bp_method="ms", osd_method="osd0"
     )

@@ -119,7 +119,9 @@ class Search:
             for strategy in self.strategies:
                 allowance = strategy.time_share * self.seconds * self.lanes.width
                 allowance -= self._spent[strategy.name]
-                if strategy.exhausted or allowance <= 0:
+                # A strategy of costly faults sits out the first rounds, all a slow subject gets.
+                too_early = size * strategy.share < 1 and size < self.largest_unit
+                if strategy.exhausted or allowance <= 0 or too_early:
                     continue
                 self._teach(strategy, index)
                 left = math.inf if self.budget is None else self.budget - self._proposed
@@ -140,7 +142,8 @@ class Search:
                     )
                     yield unit, allowance
                     index += 1
-            if index == index_before and self._merged == merged_before:
+            idle = index == index_before and self._merged == merged_before
+            if idle and size == self.largest_unit:
                 return
             size = min(2 * size, self.largest_unit)
 

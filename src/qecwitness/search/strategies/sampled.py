@@ -10,7 +10,7 @@ class Sampled(Strategy):
     """Gives each shot twice, in two orders, so that answers which depend on others show up."""
 
     rebatch = True
-    time_share = 0.15
+    time_share = 0.1
 
     def __init__(self, model: FaultModel, scale: float, promise: int) -> None:
         self.name = f"sampled at {scale:g}x"
