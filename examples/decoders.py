@@ -16,7 +16,7 @@ def make(dem):
 def make_with_a_bug(dem):
     """Forgets the last detector."""
     decode = make(dem)
-    return lambda events: decode(np.append(events[:-1], 0))
+    return lambda events: decode(np.pad(events[:-1], (0, 1)))
 
 
 class Batched(sinter.Decoder):

@@ -98,7 +98,7 @@ class ParsedDem:
         count = int(part[-1]) + 1 if len(part) else 0
         width = self._detectors + self._observables
         parts_of_line = sp.csr_array(
-            (np.ones(count, np.uint8), np.arange(count), np.append(part[errors], count)),
+            (np.ones(count, np.uint8), np.arange(count), np.append(part[errors], [count])),
             shape=(len(errors), count),
         )
         targets = parity_matrix(part[is_target], tokens[is_target].astype(np.int32), (count, width))

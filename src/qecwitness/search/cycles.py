@@ -59,7 +59,7 @@ class Cover:
         _, component = connected_components(self._matrix[:inner, :inner], directed=False)
         graph = self.graph
         tails = np.unique(graph.tails[(self.odd == 1) & (graph.heads != graph.boundary)])
-        return np.append(graph.boundary, tails[component[2 * tails] == component[2 * tails + 1]])
+        return np.append([graph.boundary], tails[component[2 * tails] == component[2 * tails + 1]])
 
     def shortest_lengths(self, roots: _Ints, below: float) -> Iterator[tuple[int, float]]:
         """For unit weights: each root with its shortest odd loop, where that is under `below`."""
@@ -97,7 +97,7 @@ class Loops:
         self._atom_above[reached] = cover.graph.atoms[
             cover.edges_between(reached, self._parents[reached])
         ]
-        self._parents = np.append(np.where(parents >= 0, parents, -1), -1)
+        self._parents = np.append(np.where(parents >= 0, parents, -1), [-1])
 
     def through(self, edges: _Ints) -> Faults:
         """The atoms of each edge's loop. Both paths may share a stem, which cancels."""
