@@ -200,7 +200,8 @@ def rq2(arguments):
 
     print("RQ2. Paper, pair mask at n/2: 44.4, 49.5, 49.9%; random 8.89, 0.61, 0.10%.\n")
     layers = ["measurement outcome", "stabilizer condition", "pair mask", "condition to decision"]
-    figure, axes = plt.subplots(3, 4, figsize=(12, 7), sharey=True, layout="constrained")
+    layers.append("syndrome to decision")
+    figure, axes = plt.subplots(3, 5, figsize=(15, 7), sharey=True, layout="constrained")
     rows = []
     for n, panels in zip((10, 100, 1000), axes, strict=True):
         with tempfile.TemporaryDirectory() as folder:

@@ -69,6 +69,14 @@ def test_a_wrong_decision_earns_no_transition_to_the_right_one():
     assert coverage.summary()["decision to recovery"] == (0, 4)
 
 
+def test_a_correction_counts_by_its_part_on_each_check():
+    model = model_of(qw.families.repetition(7))
+    coverage, faults = Coverage(model, 2, corrections=True), stack_faults([(2, 3), (2, 5)])
+    coverage.add(faults, model.flips(faults))
+    # Each of 6 checks can see its left qubit, its right one, or both. Check 1 sees qubit 2 twice.
+    assert coverage.summary()["condition to decision"] == (6, 18)
+
+
 def test_each_aimed_pair_meets_a_new_pair_mask():
     model = model_of(qw.families.repetition(100))
     coverage = Coverage(model, 2)

@@ -87,6 +87,11 @@ def array_record(q):
 
 
 @right("extract")
+def next_free_ancilla(q):
+    return [parity(q, check, q.num_qubits) for check in range(4)]
+
+
+@right("extract")
 def identity_test(q):
     return [parity(q, check) is True for check in range(4)]
 
@@ -511,6 +516,12 @@ def recover_by_popping(q, decision):
     while decision:
         pauli, qubit = decision.pop()
         q.do(stim.Circuit(f"{pauli} {qubit}"))
+
+
+@right("recover", qw.families.rotated_surface(3), "XZ", max_weight=2)
+def recover_without_y(q, decision):
+    for pauli, qubit in decision:
+        {"X": q.x, "Z": q.z}[pauli](qubit)
 
 
 @wrong("recover", "mismatch", 2)

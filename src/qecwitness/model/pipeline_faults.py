@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from qecwitness.model import gf2
-from qecwitness.model.codes import Pairs, flipped_by
+from qecwitness.model.codes import Pairs, flipped_by, multiply
 from qecwitness.model.faults import Fault, FaultModel
 from qecwitness.model.pipeline import Pipeline
 
@@ -100,6 +100,11 @@ class FaultSpace:
             if atom < count * (round_ + 1):
                 present ^= {atom % count}
         return sorted(present)
+
+    def correction(self, error: list[int]) -> Pairs:
+        """The reference's decision. It uses no letter that the pipeline does not expect."""
+        pairs = [self.paulis[index] for index in error]
+        return multiply(pairs) if self.errors == "XYZ" else pairs
 
     def wrong_bits(self, fault: Fault, round_: int) -> list[int]:
         first = self.num_data_atoms + round_ * self.num_checks

@@ -191,7 +191,16 @@ class Coverage:
         clear = np.flatnonzero(~ambiguous[syndrome_ids])
         decisions = (classes ^ syndromes if self._corrections else classes)[clear]
         shots, checks, counts = self._conditions(faults[clear])
-        conditions = _hashes(rng, len(self._met))[self._first[checks] + counts] + decisions[shots]
+        seen = decisions[shots]
+        if self._corrections and len(shots):
+            # A whole correction would just name the fault, so only its part on the check counts.
+            rows, slots = np.nonzero(faults[clear] >= 0)
+            atoms = faults[clear][rows, slots]
+            owners, touched = gather_rows(self._model.detectors, atoms)
+            in_order = atoms[owners][np.lexsort((touched, rows[owners]))]
+            keys = _hashes(rng, self._model.num_atoms)[in_order]
+            seen = np.bitwise_xor.reduceat(keys, np.cumsum(counts) - counts)
+        conditions = _hashes(rng, len(self._met))[self._first[checks] + counts] + seen
         return syndrome_ids, _numbered(decisions), clear, clear[shots], _numbered(conditions)
 
 

@@ -35,7 +35,7 @@ class PipelineHandler:
             raise InputError(_why_not_loaded(error)) from None
         if not isinstance(found, Pipeline):
             raise InputError(
-                f"it is a {type(found).__name__}, not a Pipeline. "
+                f"its type is {type(found).__name__}, not Pipeline. "
                 "Name a variable that holds qecwitness.Pipeline(...)."
             )
         self._pipeline, self._space = found, FaultSpace.of(found)

@@ -123,7 +123,7 @@ class Runner:
         path.error = errors[round_]
 
         self._progress[0] = 2
-        error_pairs = multiply(space.paulis[index] for index in path.error)
+        error_pairs = space.correction(path.error)
         decision, pairs = error_pairs.copy(), error_pairs
         if pipeline.decode is not None:
             seen, decision = replenish(pipeline.decode(syndrome))

@@ -82,18 +82,25 @@ def mutate(
             )
         mutation = Mutation(original=search.run(), mutants=[])
     for operator in () if mutation.original.findings else OPERATORS:
-        edit = draw(operator, source, random.Random(f"{seed} {operator.name}"))
-        with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
-            if edit is None:
-                why = "no such call" if operator.function in source.stages else "left out"
-                mutant = _mutant(operator, f"{operator.function}: {why}", "not applicable")
-            else:
-                with PipelineSearch(write_mutant(source, edit, folder), options) as search:
-                    mutant = judge(operator, edit, search, search.run())
+        mutant = _try(operator, source, options)
         mutation.mutants.append(mutant)
         if on_mutant:
             on_mutant(mutant)
     return mutation
+
+
+def _try(operator: Operator, source: Source, options: Options) -> Mutant:
+    edit = draw(operator, source, random.Random(f"{options.seed} {operator.name}"))
+    if edit is None:
+        why = "no such call" if operator.function in source.stages else "left out"
+        return _mutant(operator, f"{operator.function}: {why}", "not applicable")
+    with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
+        try:
+            search = PipelineSearch(write_mutant(source, edit, folder), options)
+        except InputError:  # The file checks itself as it loads, so no search is needed.
+            return _mutant(operator, f"{edit.site} (the file then fails to load)", "not applicable")
+        with search:
+            return judge(operator, edit, search, search.run())
 
 
 def source_of(search: PipelineSearch) -> Source:

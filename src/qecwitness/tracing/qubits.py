@@ -37,7 +37,7 @@ class Places(dict[int, int]):
 
     def __init__(self, data: int, reserved: int) -> None:
         super().__init__(zip(range(data), range(data), strict=True))
-        self._reserved = reserved
+        self.data, self._reserved = data, reserved
 
     @property
     def size(self) -> int:
@@ -117,7 +117,11 @@ class Qubits:
 
     @property
     def num_qubits(self) -> int:
-        return max(self._places) + 1
+        """The data, and the ancillas that this call has used."""
+        used = {target for _, targets in self.operations for target in targets}
+        return 1 + max(
+            q for q, place in self._places.items() if q < self._places.data or place in used
+        )
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(stim.TableauSimulator, name):

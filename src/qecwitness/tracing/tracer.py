@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from qecwitness.model import gf2
-from qecwitness.model.codes import multiply
 from qecwitness.model.faults import Fault
 from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
@@ -96,7 +95,7 @@ class Tracer:
         trace.stage = 2
         if pipeline.decode is None:
             error = space.error_by(fault, space.rounds - 1)
-            decision: Any = multiply(space.paulis[index] for index in error)
+            decision: Any = space.correction(error)
             trace.lose(None)
         else:
             decision = hooks.callee(pipeline.decode)(syndrome)

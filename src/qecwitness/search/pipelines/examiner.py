@@ -1,7 +1,6 @@
 """Replays faults on a pipeline, and turns a failing one into a small, confirmed witness."""
 
 import contextlib
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -21,12 +20,13 @@ from qecwitness.subject.pipeline import Definition, Died, PipelineProcess, Pipel
 from qecwitness.subject.repair_path import Divergence, RepairPath
 from qecwitness.witness.pipeline import Case, first_divergence, run_afresh, to_failure, to_witness
 
-EXCUSED = "faults left uncorrected that have a rival no heavier"
-UNDECIDED = "faults left uncorrected for which a rival is undecided"
+EXCUSED = "replays left uncorrected whose fault has a rival no heavier"
+UNDECIDED = "replays left uncorrected for whose fault a rival is undecided"
 
 _SLICE_SECONDS = 0.25
 _MOST_REMEMBERED = 200_000
 _MOST_LINES = 8
+_MOST_DEATHS = 8
 
 
 @dataclass
@@ -94,35 +94,36 @@ class PipelineExaminer:
         until, suspects = time.monotonic() + seconds, dict[Hashable, Suspect]()
         # Past the promise anything may happen, so those faults are not even tried.
         rows = np.flatnonzero(fault_weights(unit.faults) <= self._job.promise.weight)
+        deaths = 0
         while len(rows) and (time.monotonic() < until or not outcome.replays):
-            faults, left = unit.faults[rows], until - time.monotonic()
+            faults, before = unit.faults[rows], outcome.replays
             try:
                 done = self._process.replay(
-                    faults, seconds=max(0, min(left, _SLICE_SECONDS)), deadline=self._patience()
+                    faults,
+                    seconds=max(0, min(until - time.monotonic(), _SLICE_SECONDS)),
+                    deadline=self._patience(),
                 )
-                size, diverged, observed.last = len(done.reached), done.diverged, done
-                observed.reached[rows[:size]], observed.flips[rows[:size]] = (
-                    done.reached,
-                    done.flips,
-                )
+                settled, diverged, died = np.arange(len(done.reached)), done.diverged, False
+                observed.reached[rows[settled]] = done.reached
+                observed.flips[rows[settled]] = done.flips
                 observed.times.append(done.times)
-                replayed[rows[:size]] = True
+                observed.last = done
             except Died as death:
-                size, diverged = death.index + 1, [(death.index, death.path)]
-                replayed[rows[death.index]] = True
-                # Whatever the earlier faults of the batch showed has been lost with the process.
-                outcome.complete &= not death.index
+                # What the earlier faults of the batch showed died with the process, so they stay.
+                settled, diverged, died = np.array([death.index]), [(death.index, death.path)], True
                 self._hung |= death.path.divergences[0].kind == "hang"
-                until = -math.inf
             for index, path in diverged:
                 wrong[rows[index]] = True
                 if divergence := self._judge(path, outcome, until):
                     self._note(suspects, divergence, faults, index)
                     if observed.first_failing is None:
-                        observed.first_failing = outcome.replays + index
-            self._remember(faults[:size], died=until == -math.inf)
-            outcome.replays += size
-            rows = rows[size:]
+                        observed.first_failing = before + index
+            replayed[rows[settled]] = True
+            outcome.replays += int(settled[-1]) + 1
+            self._remember(faults[settled], died=died)
+            rows, deaths = np.delete(rows, settled), deaths + died
+            if died and (self._hung or deaths == _MOST_DEATHS):
+                break
         outcome.complete &= not len(rows)
         outcome.suspects = list(suspects.values())
         return outcome
