@@ -1,9 +1,8 @@
 """GRPO: whose episode a completion is scored against, and that the reward rises."""
 
-import socket
+import re
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -12,8 +11,7 @@ pytest.importorskip("trl")
 
 from trl import GRPOTrainer
 
-from qecwitness.errors import QecWitnessError
-from qecwitness.gym import WEIGHTS, DecoderClient, Sampler, load_level, score_shots
+from qecwitness.gym import WEIGHTS, Sampler, load_level, score_shots
 from qecwitness.gym.bits import from_ints
 from qecwitness.policy import load_policy
 from qecwitness.train import train
@@ -23,23 +21,11 @@ from qecwitness.train.journal import read_records
 @pytest.fixture(scope="module")
 def server():
     pytest.importorskip("openenv")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen(
-        [sys.executable, "-m", "qecwitness", "serve", f"--port={port}"]
-    ) as process:
+    command = [sys.executable, "-m", "qecwitness", "serve", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            with DecoderClient(url) as client:
-                while True:
-                    assert process.poll() is None
-                    try:
-                        client.state()
-                        break
-                    except QecWitnessError:
-                        time.sleep(0.1)
-            yield url
+            announced = next(line for line in process.stderr if "Serving on" in line)
+            yield re.search(r"http://[\d.:]+", announced)[0]
         finally:
             process.terminate()
 

@@ -37,6 +37,22 @@ def test_lora_sft_then_grpo(tmp_path, chat_model, quick_level, four_bit):
     assert said == [sample["answer"] for sample in samples]
 
 
+@pytest.mark.parametrize("stage", ["sft", "grpo"])
+def test_a_resumed_adapter_is_that_of_its_checkpoint(tmp_path, chat_model, quick_level, stage):
+    common = {"batch_size": 4, "eval_episodes": 1, "learning_rate": 0.02, "prompt_style": "compact"}
+    start = train(
+        "sft", quick_level, tmp_path / "start", model=chat_model, steps=15, **common
+    ).folder
+    out = train(stage, quick_level, tmp_path / "out", model=start, steps=3, **common).folder
+    finished, first = (load_file(f / "adapter_model.safetensors") for f in (out, start))
+    assert any(not torch.equal(finished[name], first[name]) for name in first)
+    # As if killed between the last checkpoint and the final save.
+    (out / "policy.json").unlink()
+    (out / "adapter_model.safetensors").unlink()
+    train(stage, quick_level, out, model=start, steps=3, **common)
+    torch.testing.assert_close(load_file(out / "adapter_model.safetensors"), finished)
+
+
 def test_answering_does_not_change_the_gradients_of_a_4_bit_model(chat_model):
     level = load_level("L1_warmup")
     recipe = resolve("sft", level, None, {"model": str(chat_model), "load_in_4bit": True})

@@ -52,7 +52,7 @@ def train(
         threads: torch's threads; by default one for the small model, and all for any other.
         options: fields of `recipes.Recipe`, such as `model` and `steps`. None is the default.
     """
-    began, out = (time.monotonic(), time.process_time()), Path(out)
+    began, out = (time.monotonic(), time.process_time()), Path(out).expanduser()
     if threads is not None and threads < 1:
         raise InputError(f"threads={threads} is out of range. Give 1 or more.")
     given = recipes.with_preset(preset, options)
@@ -92,7 +92,9 @@ def train(
         if len(events):
             if first == target.name:
                 policy = TrainedPolicy(recipe.model, card, target, speaker.model, speaker.tokenizer)
-                events = with_kin(events, target, policy.predict)
+                # A weaker teacher would pass on its own wrong answers while these are put right.
+                taught = teacher(target, recipe.teacher).predict
+                events = with_kin(events, target, policy.predict, taught)
             say(f"Syndromes to rehearse: {len(events)}")
         stack.enter_context(folder.claim(out, settings))
         wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None

@@ -46,7 +46,7 @@ _Defaults = dict[Stage, dict[str, Any]]
 
 _SMALL = {"prompt_style": "compact", "attention": "eager", "eval_episodes": 2000}
 _NEW_SMALL: _Defaults = {
-    "sft": {"steps": 6000, "batch_size": 192, "learning_rate": 3e-3},
+    "sft": {"steps": 8000, "batch_size": 192, "learning_rate": 3e-3},
     "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 1e-3},
 }
 _LARGE_LEVEL = {"steps": 36_000, "width": 128, "layers": 4}

@@ -13,11 +13,22 @@ from scipy.sparse.csgraph import connected_components
 from qecwitness.gym.bits import pack, unpack
 from qecwitness.gym.levels import Level
 from qecwitness.model.faults import Packed
+from qecwitness.model.noise import MAX_P
 
 _FLATTENING = 0.4
 """A syndrome that came n times is chosen in proportion to n to this power."""
 
 _CLOSE_GAP, _GAP_SCALE = 5.0, 3.0
+
+
+def source_of(level: Level) -> Level | str:
+    """The level to draw syndromes from. Their labels are those of `level` in any case.
+
+    What a model still gets wrong on a small surface code is too rare to meet at the true noise.
+    """
+    if level.spec is None or not level.has_optimum or 2 * level.spec.p >= MAX_P:
+        return level
+    return str(level.spec._replace(p=2 * level.spec.p))
 
 
 class Selector:

@@ -17,7 +17,7 @@ from qecwitness.policy.weights import fast_dtype
 from qecwitness.train import packing
 from qecwitness.train.muon import Muon
 from qecwitness.train.packing import Example
-from qecwitness.train.selection import Selector
+from qecwitness.train.selection import Selector, source_of
 from qecwitness.train.session import Session
 from qecwitness.train.witnesses import rehearsed
 
@@ -104,7 +104,9 @@ class Lessons:
 
     def _shots(self, level: Level, count: int, seed: int) -> Packed:
         size = _BITS_PER_REQUEST // max(level.num_detectors, 64)
-        sample = partial(self._session.client.sample, size, level, distribution="natural")
+        sample = partial(
+            self._session.client.sample, size, source_of(level), distribution="natural"
+        )
         return np.concatenate([sample(seed=seed ^ start) for start in range(0, count, size)])
 
     def _examples(self, level: Level, events: Packed, taught_by: str) -> list[Example]:

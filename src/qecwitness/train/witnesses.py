@@ -42,14 +42,15 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     return from_ints(sorted(syndromes), level.num_detectors)
 
 
-def with_kin(events: Packed, level: Level, predict: Callable[[Packed], Packed]) -> Packed:
-    """Adds the single faults on which a policy departs from the best reference.
+def with_kin(events: Packed, level: Level, *suspects: Callable[[Packed], Packed]) -> Packed:
+    """Adds the single faults on which any of the suspects departs from the best reference.
 
     `test` writes one witness for each problem, however many faults show it.
     """
     model = level.target.model
     singles = model.syndromes(np.arange(model.num_atoms, dtype=np.int32)[:, None])
-    missed = (predict(singles) != teacher(level).predict(singles)).any(axis=1)
+    best = teacher(level).predict(singles)
+    missed = np.any([predict(singles) != best for predict in suspects], axis=(0, 2))
     return np.unique(np.concatenate([events, singles[missed]]), axis=0)
 
 
