@@ -63,7 +63,7 @@ class Verdict:
         costs = self._model.fault_costs(faults)
         if not self._has_matcher:
             return -np.exp(-np.maximum(costs, 0) / 100)
-        return costs - self._best_matching(self._model.syndromes(faults))[1] - 1
+        return costs - self._best_matching(self._model.syndromes(faults))[1] - 1.7
 
     def avoidable(self, fault: Fault, answer: int | None, effort: Effort) -> str | None:
         """Why a decoder had to get `fault` right, or None if its wrong answer is excused.

@@ -137,7 +137,7 @@ class Search:
                         int(rng.integers(1 << 62)),
                         faults,
                         rebatch=strategy.rebatch,
-                        restart=strategy.restart,
+                        restart_after=strategy.restart_after,
                         completes_weight=strategy.completed_weight,
                     )
                     yield unit, allowance

@@ -18,7 +18,7 @@ class Unit:
 
     Attributes:
         rebatch: the faults stand twice, in two orders, and are to be cut into uneven batches.
-        restart: the second half is to go to fresh processes, a few faults to each.
+        restart_after: if not 0, this many faults go first, and the rest to a fresh process.
         completes_weight: with this unit, every fault up to that weight has been proposed.
     """
 
@@ -28,7 +28,7 @@ class Unit:
     faults: Faults
     rebatch: bool = False
     completes_weight: int | None = None
-    restart: bool = False
+    restart_after: int = 0
 
 
 @dataclass
@@ -94,7 +94,7 @@ class Strategy(ABC):
     lag: int | None = None
     time_share: float = 1.0
     rebatch: bool = False
-    restart: bool = False
+    restart_after: int = 0
     completed_weight: int | None = None
     exhausted: bool = False
 

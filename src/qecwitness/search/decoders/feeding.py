@@ -16,7 +16,6 @@ from qecwitness.subject.session import LoadFailure, Session, Setup
 
 _CALL_SECONDS = 0.1
 _SPLIT = 32
-_SHOTS_WHILE_FRESH = 64
 _MOST_DEATHS = {"crash": 24, "hang": 5}
 # Around the widths of bytes, words and vector registers, where batching code tends to slip.
 _ODD_BATCHES = [1, 2, 3, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1025]
@@ -124,14 +123,14 @@ class Feeder:
         # The empty fault says nothing about the time that the next ones will take.
         self._sort = unit.strategy if unit.faults.size else "empty"
         rng = np.random.default_rng(unit.seed)
-        start, half = 0, count // 2 if unit.rebatch else count
+        start, half = 0, unit.restart_after or (count // 2 if unit.rebatch else count)
         try:
             while start < count:
                 size = self.pace.size(self._sort, self._until - time.monotonic())
-                if unit.restart and start >= half:
+                if unit.restart_after and start == half:
                     if time.monotonic() + self._session.compile_seconds > self._until:
                         raise _GiveUp
-                    self._session.live, size = False, _SHOTS_WHILE_FRESH
+                    self._session.live = False
                 elif start >= half:
                     size = min(size, _ODD_BATCHES[rng.integers(len(_ODD_BATCHES))])
                 stop = min(half if start < half else count, start + size)

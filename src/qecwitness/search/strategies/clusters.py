@@ -15,6 +15,7 @@ class Clusters(Strategy):
 
     def __init__(self, model: FaultModel, promise: int) -> None:
         self._model, self._promise = model, promise
+        self.share = 2 if promise == 2 else 1  # triples are many, yet clusters can cover them
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults:
         model, width = self._model, self._promise + 1
@@ -23,10 +24,9 @@ class Clusters(Strategy):
         for slot in range(1, width):
             members = faults[np.arange(size), rng.integers(slot, size=size)]
             faults[:, slot] = neighbours(model, members, rng)
-        # Most have the promised weight; the rest are lighter, or one heavier to find near misses.
-        weights = np.where(
-            rng.random(size) < 0.5, max(2, self._promise), rng.integers(2, width + 1, size=size)
-        )
+        # Most have the promised weight, or one more to find near misses.
+        weights = rng.choice([max(2, self._promise), width, 0], size, p=[0.35, 0.35, 0.3])
+        weights = np.where(weights, weights, rng.integers(2, width + 1, size=size))
         faults[np.arange(width) >= weights[:, None]] = -1
         return cancel_repeats(faults)
 

@@ -1,4 +1,4 @@
-"""Doubtful answers, asked again of a used process and of fresh ones."""
+"""Doubtful answers, asked again of a used process and of a fresh one."""
 
 import math
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from qecwitness.model.faults import FaultModel, Faults, fault_keys, fault_weights, join_faults
 from qecwitness.search.strategies.near_misses import Doubt, Mask, vary
+from qecwitness.search.strategies.sampled import Noise
 from qecwitness.search.units import Outcome, Strategy, Unit
 
 _MOST_ASKED = 512
+_AGEING_ATOMS = 6000
 _SEEDS = 32
 _PAST_THE_PROMISE = 4
 _EVERY_TURN = 60
@@ -19,13 +21,13 @@ class SecondOpinions(Strategy):
 
     It asks about wrong answers that a better decoder might avoid, which `doubt` scores below 0.
     Where two answers then differ but are a tie, it asks about similar faults, since one of those
-    may be no tie.
+    may be no tie. Heavy shots come last, so that the new process is soon a used one again.
     """
 
     name = "second opinions"
     lag = 4
     time_share = 0.1
-    rebatch = restart = True
+    rebatch = True
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class SecondOpinions(Strategy):
         self._asked: set[int] = set()
         self._seeds: list[Faults] = []
         self._turn = 0
+        self._noise = Noise(model, 10)
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
         wrong, differing = self._wrong(outcome), self._differing(outcome)
@@ -64,7 +67,7 @@ class SecondOpinions(Strategy):
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
         self._turn += 1
-        count = min(_MOST_ASKED, size // 2)
+        count = min(_MOST_ASKED, size // 3)
         if not count or not self._asks_this_turn(self._turn):
             return None
         batches = [
@@ -80,7 +83,9 @@ class SecondOpinions(Strategy):
         if not batches:
             return None
         faults = rng.permutation(np.unique(join_faults(batches), axis=0))
-        return np.concatenate([faults, faults])
+        self.restart_after = len(faults)
+        ageing = min(size - 2 * len(faults), int(_AGEING_ATOMS / (1 + self._noise.mean_weight)))
+        return join_faults([faults, faults, self._noise.sample(max(0, ageing), rng)])[:size]
 
     @staticmethod
     def _asks_this_turn(turn: int) -> bool:
