@@ -19,7 +19,7 @@ from qecwitness.reference.likeliest import Undecided
 from qecwitness.subject.bench import PROOF_STEPS, Bench, DecoderFailure, Script
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
 from qecwitness.subject.session import Rewrite, Setup
-from qecwitness.witness.format import Witness, failure_fields, not_a_witness
+from qecwitness.witness.format import Witness, failure_fields, find_code, not_a_witness
 
 # A randomised decoder fails only some of the time, so a replay that passes is tried again.
 _MOST_ATTEMPTS, _RETRY_SECONDS = 30, 1.0
@@ -213,24 +213,12 @@ def _decoders(
 
 
 def _find(named: NamedDecoder, path: Path) -> DecoderSpec:
-    """Looks for a decoder file where it was, then where it would be had its project moved."""
     if named.name is None:
         raise InputError(
             f"{path} came from {named.label}, an object with no importable name. "
             "Name the decoder to replay with --decoder."
         )
-    name = named.name
-    place, _, attribute = name.rpartition(":")
-    if place.lower().endswith(".py") and not os.path.isfile(place):
-        given = named.label.rpartition(":")[0] or place
-        folders = [Path(), path.parent, path.parent.parent]
-        options = [folder / file for file in (given, Path(place).name) for folder in folders]
-        if (file := next(filter(Path.is_file, options), None)) is None:
-            raise InputError(
-                f"{path} names the decoder {name}, and there is no such file here. "
-                "Give its place with --decoder."
-            )
-        name = f"{file}:{attribute}"
+    name = find_code(named.name, named.label, path)
     python = named.python
     if python and not (os.path.isfile(python) and Path(python).name.startswith("python")):
         python = None

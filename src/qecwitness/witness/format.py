@@ -103,5 +103,23 @@ def load_witness(path: Path) -> Witness:
         raise not_a_witness(path, error) from None
 
 
+def find_code(name: str, label: str, witness: Path) -> str:
+    """Looks for a `file.py:name` where it was, then where it would be had its project moved.
+
+    `label` is the name as it was typed. Any other sort of name is returned as it is.
+    """
+    place, _, attribute = name.rpartition(":")
+    if not place.lower().endswith(".py") or os.path.isfile(place):
+        return name
+    folders = [Path(), witness.parent, witness.absolute().parent.parent]
+    for file in (label.rpartition(":")[0] or place, Path(place).name):
+        for folder in folders:
+            if os.path.isfile(folder / file):
+                return f"{folder / file}:{attribute}"
+    raise InputError(
+        f"{witness} names {name}, which is not here. Give its place with --decoder file.py:name."
+    )
+
+
 def not_a_witness(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is not a valid witness: {cause}. Give a file that `test` wrote.")

@@ -1,7 +1,6 @@
 """Witnesses of pipelines: how a failure is written down, and how it is replayed."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from qecwitness.reference.likeliest import Undecided
 from qecwitness.reference.promise import Promise
 from qecwitness.subject.pipeline import Definition, Died, PipelineProcess, PipelineSpec
 from qecwitness.subject.repair_path import STAGES, Divergence, RepairPath, brief, listed
-from qecwitness.witness.format import Witness, failure_fields, not_a_witness
+from qecwitness.witness.format import Witness, failure_fields, find_code, not_a_witness
 
 _BUG_CLASSES = {
     "extraction": "syndrome extraction",
@@ -158,12 +157,9 @@ def _spec(case: Case, path: Path, subject: object, python: str | None) -> Pipeli
     if subject is not None:
         return PipelineSpec.of(subject, python)
     if case.pipeline is not None:
-        beside = os.path.join(os.path.dirname(path), os.path.basename(case.pipeline))
-        for name in (case.pipeline, case.label, beside):
-            if os.path.isfile(name.rpartition(":")[0]):
-                return PipelineSpec.of(name, python)
+        return PipelineSpec.of(find_code(case.pipeline, case.label, path), python)
     raise InputError(
-        f"{path} is a witness of {case.pipeline or 'a pipeline object'}, which is not here. "
+        f"{path} is a witness of a pipeline object that has no name. "
         "Name the pipeline with --decoder file.py:name."
     )
 

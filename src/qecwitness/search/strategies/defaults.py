@@ -53,6 +53,8 @@ class _UntilCovered(Strategy):
         self._inner.learn(unit, outcome)
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        if not self._exhaustive.past_the_empty_fault:  # single atoms first: they are quickest
+            return None
         covered = self._exhaustive.completed_weight or 0
         if covered > self._promise or self._exhaustive.exhausted:
             self.exhausted = True

@@ -27,6 +27,10 @@ class Exhaustive(Strategy):
         self._weight = self._done = self._offset = 0
         self._refuted = False
 
+    @property
+    def past_the_empty_fault(self) -> bool:
+        return self._weight > 1 or self._done > 0
+
     def learn(self, unit: Unit, outcome: Outcome) -> None:
         self._refuted |= any(suspect.weight <= self._promise for suspect in outcome.suspects)
 
