@@ -9,6 +9,7 @@ import pytest
 
 pytest.importorskip("trl")
 
+import torch
 from trl import GRPOTrainer
 
 from qecwitness.gym import WEIGHTS, Sampler, load_level, score_shots
@@ -74,17 +75,35 @@ def test_each_completion_is_scored_against_the_episode_of_its_own_prompt(
     assert {"kl", "group_reward_std", "completions/mean_length", "level_mix"} <= logged.keys()
 
 
-def test_grpo_raises_the_held_out_reward_by_more_than_its_noise(tmp_path, undertrained):
-    level = undertrained.level
-    options = {"steps": 60, "batch_size": 128, "learning_rate": 3e-3, "eval_episodes": 8}
-    train("grpo", level, tmp_path, model=undertrained.folder, **options)
+def test_grpo_raises_the_held_out_reward_by_more_than_its_noise(tmp_path):
+    # GRPO needs a start that is sometimes right: from a constant answer it can collapse.
+    start, level, _ = train("sft", "L2_target", tmp_path / "sft", steps=25, eval_episodes=8)
+    options = {"steps": 50, "batch_size": 128, "eval_episodes": 8}
+    improved = train("grpo", level, tmp_path / "grpo", model=start, **options).folder
     shots = Sampler(level, seed=123).take(5000)
     before, after = (
         np.array([s.reward for s in score_shots(level, shots, policy.answer(level, shots.events))])
-        for policy in map(load_policy, (undertrained.folder, tmp_path))
+        for policy in map(load_policy, (start, improved))
     )
     gain = after - before
+    sampled = [r["reward"] for r in read_records(improved / "metrics.jsonl") if "loss" in r]
+    assert np.mean(sampled[-10:]) > np.mean(sampled[:10]) + 0.03
     assert gain.mean() > 5 * gain.std() / np.sqrt(len(gain)) > 0
+
+
+def test_padding_does_not_change_what_grpo_learns_from(tmp_path, undertrained, monkeypatch):
+    trainers = []
+    monkeypatch.setattr(GRPOTrainer, "train", lambda self, **_: trainers.append(self))
+    train("grpo", undertrained.level, tmp_path, model=undertrained.folder, eval_episodes=8)
+    (trainer,) = trainers
+    bare = torch.tensor([[3, 4, 5, 6, 7]])
+    padded = torch.tensor([[0, 0, 0, 3, 4, 5, 6, 7]])
+    for model in (trainer.model, trainer.ref_model):
+        first, second = (
+            trainer._get_per_token_logps_and_entropies(model, ids, (ids > 0).long(), 2)[0]
+            for ids in (bare, padded)
+        )
+        torch.testing.assert_close(first, second, atol=0.02, rtol=0)
 
 
 def test_an_interrupted_run_resumes(tmp_path, undertrained, monkeypatch):

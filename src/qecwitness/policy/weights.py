@@ -54,7 +54,7 @@ def load_model(source: str, card: Card) -> Any:
             bnb_4bit_compute_dtype=dtype,
         )
     with _explaining(source):
-        model = AutoModelForCausalLM.from_pretrained(
+        model: Any = AutoModelForCausalLM.from_pretrained(
             source,
             dtype=dtype,
             device_map="cuda:0" if on_gpu else "cpu",

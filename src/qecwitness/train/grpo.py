@@ -1,5 +1,6 @@
 """GRPO on live episodes. Each completion is scored against the episode of its own prompt."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -46,9 +47,24 @@ def grpo_trainer(session: Session, checkpoint_steps: int) -> Any:
         Dataset.from_dict({"group": np.arange(recipe.steps * groups.per_step)}),
         processing_class=speaker.tokenizer,
     )
+    for model in filter(None, (speaker.model, trainer.ref_model)):
+        backbone = (model.get_base_model() if recipe.lora_rank else model).base_model
+        if "position_ids" in inspect.signature(backbone.forward).parameters:
+            backbone.register_forward_pre_hook(_skip_padding, with_kwargs=True)
     # Rows are placeholders until they are due, so that episodes are fresh and follow promotions.
     trainer.data_collator = groups.pose
     return trainer
+
+
+def _skip_padding(_: Any, arguments: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Counts positions from a prompt's first token, as generation does.
+
+    TRL pads on the left and gives no positions, so a model with learned ones, such as GPT-2, would
+    be updated on other inputs than it sampled from.
+    """
+    if named.get("position_ids") is None and (mask := named.get("attention_mask")) is not None:
+        named["position_ids"] = (mask.long().cumsum(-1) - 1).clamp(min=0)
+    return arguments, named
 
 
 class Groups:
