@@ -6,8 +6,10 @@ python benchmarks/speed.py [pairs] [load] [distance] [cores]
 import json
 import math
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pymatching
@@ -97,19 +99,27 @@ def distance(folder):
 
 
 def cores(folder):
+    for decoder in ("pymatching", "pymatching-correlated"):
+        _scale(folder, decoder)
+
+
+def _scale(folder, decoder):
     """The whole command, start-up included, pinned to one core and then to two."""
     path = folder / "d7.stim"
     uniform_circuit(7).to_file(path)
     results = []
     for cpus in ("0", "0,1"):
         program = ["taskset", "-c", cpus, sys.executable, "-m", "qecwitness"]
-        options = ["--decoder", "pymatching-correlated", "--replays", 3_000_000, "--out", folder]
-        took, _, output = watch("test", path, *options, "--json", program=program)
+        options = ["--decoder", decoder, "--replays", 3_000_000, "--out", folder]
+        # Not through `watch`, whose sampling of memory would have a free core in one case only.
+        started, command = time.perf_counter(), [*program, "test", path, *map(str, options)]
+        output = subprocess.run([*command, "--json"], capture_output=True).stdout
+        took = time.perf_counter() - started
         run = json.loads(output)["runs"][0]
         results.append((took, run["replays"], run["findings"]))
     (one, *first), (two, *second) = results
     print(
-        f"cores: {first[0]:,} replays in {one:.1f} s on one and {two:.1f} s on two: "
+        f"cores, {decoder}: {first[0]:,} replays in {one:.1f} s on one and {two:.1f} s on two: "
         f"{one / two:.2f} times; {len(first[1])} finding(s), same on both: {first == second}"
     )
 
