@@ -99,28 +99,29 @@ def distance(folder):
 
 
 def cores(folder):
-    for decoder in ("pymatching", "pymatching-correlated"):
-        _scale(folder, decoder)
+    """One target split between the cores, then a campaign of two."""
+    for name in "ab":
+        uniform_circuit(7).to_file(folder / f"{name}.stim")
+    _scale(folder, ["a.stim"], "pymatching", 3_000_000)
+    _scale(folder, ["a.stim"], "pymatching-correlated", 3_000_000)
+    _scale(folder, ["a.stim", "b.stim"], "pymatching-correlated", 1_500_000)
 
 
-def _scale(folder, decoder):
+def _scale(folder, targets, decoder, replays):
     """The whole command, start-up included, pinned to one core and then to two."""
-    path = folder / "d7.stim"
-    uniform_circuit(7).to_file(path)
     results = []
     for cpus in ("0", "0,1"):
-        program = ["taskset", "-c", cpus, sys.executable, "-m", "qecwitness"]
-        options = ["--decoder", decoder, "--replays", 3_000_000, "--out", folder]
+        command = ["taskset", "-c", cpus, sys.executable, "-m", "qecwitness", "test", *targets]
+        command += ["--decoder", decoder, "--replays", str(replays), "--json"]
         # Not through `watch`, whose sampling of memory would have a free core in one case only.
-        started, command = time.perf_counter(), [*program, "test", path, *map(str, options)]
-        output = subprocess.run([*command, "--json"], capture_output=True).stdout
-        took = time.perf_counter() - started
-        run = json.loads(output)["runs"][0]
-        results.append((took, run["replays"], run["findings"]))
-    (one, *first), (two, *second) = results
+        started = time.perf_counter()
+        output = subprocess.run(command, cwd=folder, capture_output=True).stdout
+        found = [(run["replays"], run["findings"]) for run in json.loads(output)["runs"]]
+        results.append((time.perf_counter() - started, found))
+    (one, first), (two, second) = results
     print(
-        f"cores, {decoder}: {first[0]:,} replays in {one:.1f} s on one and {two:.1f} s on two: "
-        f"{one / two:.2f} times; {len(first[1])} finding(s), same on both: {first == second}"
+        f"cores, {len(targets)} target(s), {decoder}: {one:.1f} s on one and {two:.1f} s on two: "
+        f"{one / two:.2f} times; same replays and findings: {first == second}"
     )
 
 
