@@ -8,7 +8,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level, SurfaceSpec
 from qecwitness.gym.prompts import PromptStyle
 from qecwitness.model.target import read_stim_file, read_text_file
-from qecwitness.witness.format import write_atomically
+from qecwitness.witness.format import decode_versioned, write_atomically
 
 FORMAT = 1
 CARD_FILE = "policy.json"
@@ -36,10 +36,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     attention: str | None = None
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
 def write_card(folder: Path, card: Card, level: Level) -> None:
     """Call it once the weights are written: the card is what marks a folder as complete."""
     write_atomically(folder / CIRCUIT_FILE, f"{level.circuit}\n".encode())
@@ -54,13 +50,7 @@ def read_card(folder: Path, name: str) -> tuple[Card, Level]:
         )
     text = read_text_file(folder / CARD_FILE)
     try:
-        version = msgspec.json.decode(text, type=_Header).format
-        if version != FORMAT:
-            raise InputError(
-                f"{name} has policy format {version}, and this release reads format {FORMAT}. "
-                "Upgrade qecwitness."
-            )
-        card = msgspec.json.decode(text, type=Card)
+        card = decode_versioned(text, Card, FORMAT, f"{name} has policy")
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{CARD_FILE} of {name} is damaged: {error}. Restore it from a copy."

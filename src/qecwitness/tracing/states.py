@@ -27,7 +27,6 @@ _MOST_CACHED_QUBITS = 8000
 
 class CodeState:
     def __init__(self, code: Code) -> None:
-        self._code = code
         count = code.num_logicals
         self.places = Places(code.num_qubits, count)
         self._size = code.num_qubits + count

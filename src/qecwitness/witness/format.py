@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -13,6 +13,8 @@ from qecwitness.model.target import read_text_file
 from qecwitness.model.traces import Failure
 
 FORMAT = 1
+
+T = TypeVar("T")
 
 
 class Witness(Failure, kw_only=True):
@@ -89,16 +91,21 @@ def save_witness(witness: Witness, folder: Path) -> Path:
         return path
 
 
+def decode_versioned(text: str, record: type[T], supported: int, owner: str) -> T:
+    """Reads the format number first, so that a later format is not taken for a damaged file."""
+    version = msgspec.json.decode(text, type=_Header).format
+    if version != supported:
+        raise InputError(
+            f"{owner} format {version}, and this release reads format {supported}. "
+            "Upgrade qecwitness."
+        )
+    return msgspec.json.decode(text, type=record)
+
+
 def load_witness(path: Path) -> Witness:
     text = read_text_file(path)
     try:
-        version = msgspec.json.decode(text, type=_Header).format
-        if version != FORMAT:
-            raise InputError(
-                f"{path} has witness format {version}, and this release reads format {FORMAT}. "
-                "Upgrade qecwitness."
-            )
-        return msgspec.json.decode(text, type=Witness)
+        return decode_versioned(text, Witness, FORMAT, f"{path} has witness")
     except (msgspec.DecodeError, RecursionError) as error:
         raise not_a_witness(path, error) from None
 
