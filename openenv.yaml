@@ -1,6 +1,6 @@
 spec_version: 1
 name: qecwitness
-version: 0.1.0
+version: 0.2.0
 description: Decode a surface code syndrome from Stim by answering with a Pauli frame.
 type: space
 runtime: fastapi

@@ -255,7 +255,9 @@ def rq3(arguments):
             continue
         with tempfile.TemporaryDirectory() as folder:
             target = write(folder, name, programs.pair_source(code, errors))
-            seconds, peak, output = watch("--campaign", target, program=(sys.executable, __file__))
+            seconds, peak, _, output, _ = watch(
+                "--campaign", target, program=(sys.executable, __file__)
+            )
         found = json.loads(output)
         rows.append([
             name, found["qubits"], found["replays"],

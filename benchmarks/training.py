@@ -124,11 +124,14 @@ def loop(out):
 
 
 def l3(out):
-    policy = load_policy(run("sft", out / "l3", L3))
-    result = evaluate(policy, L3, episodes=SHOTS, seed=SEED)
+    folder = run("sft", out / "l3", L3)
+    result = evaluate(load_policy(folder), L3, episodes=SHOTS, seed=SEED)
     against_matching(result)
     target = result.versus["pymatching"].logical_error_rate
-    return [check("PyMatching's rate at L3", result.logical_error_rate <= target)]
+    return [
+        check("at most an hour", read_progress(folder).seconds <= 3600),
+        check("PyMatching's rate at L3", result.logical_error_rate <= target),
+    ]
 
 
 def pretrained(out):

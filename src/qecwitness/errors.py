@@ -1,6 +1,7 @@
 """The exception tree. The command line turns any of these into one message and exit status 2."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 
@@ -34,3 +35,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence with a leading space that suggests the closest known name, or nothing."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def require_positive(name: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise InputError(f"{name}={value} would test nothing. Give a number above 0.")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -37,7 +38,11 @@ def test_every_target_meets_every_decoder_and_a_bad_file_stops_nothing(circuits,
 def test_a_killed_campaign_resumes_and_a_finished_one_starts_again(circuits, tmp_path):
     arguments = ["test", circuits, "--replays", "2000", "--workers", "1", "--json"]
     arguments += [part for decoder in DECODERS for part in ("--decoder", decoder)]
-    process = subprocess.Popen([sys.executable, "-m", "qecwitness", *arguments], cwd=tmp_path)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "qecwitness", *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
     while not (done := list(tmp_path.glob("out/*/run-*.json"))) and process.poll() is None:
         time.sleep(0.02)
     process.kill()
@@ -46,6 +51,7 @@ def test_a_killed_campaign_resumes_and_a_finished_one_starts_again(circuits, tmp
     resumed = cli(*arguments, cwd=tmp_path)
     assert (resumed.returncode, len(json.loads(resumed.stdout)["runs"])) == (1, 4)
     assert done[0].stat().st_mtime_ns == written
+    assert not list(tmp_path.glob("qecwitness-*"))
     cli(*arguments, cwd=tmp_path)
     assert len(list(tmp_path.glob("out/campaign-*/results.json"))) == 2
 

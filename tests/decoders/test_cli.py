@@ -117,6 +117,8 @@ def test_a_witness_moves_with_its_project_and_is_never_overwritten(tmp_path):
         (lambda w: w.update(format=2), "Upgrade"),
         (lambda w: w.pop("case"), "missing required field"),
         (lambda w: w["case"].update(probe=5), "probe"),
+        (lambda w: w["case"].update(deadline=0), "deadline"),
+        (lambda w: w["case"].update(memory_gb=-1), "memory_gb"),
         (lambda w: w["case"].update(batches=[[[7]]]), "no listed atom"),
         (lambda w: w["case"]["atoms"][0].update(detectors=[0, 999]), "has no atom"),
         (lambda w: w["case"].update(models=["nonsense"]), "line 1"),
@@ -128,6 +130,11 @@ def test_damaged_witnesses_are_refused(spoil, cause, tmp_path):
     (tmp_path / "w.json").write_text(json.dumps(witness))
     with pytest.raises(qw.InputError, match=cause):
         qw.replay(tmp_path / "w.json")
+
+
+def test_a_deadline_that_nothing_could_meet_is_no_hang():
+    with pytest.raises(qw.InputError, match="deadline=-1"):
+        qw.replay(ROOT / "tests" / "formats" / "decoder-1.json", deadline=-1)
 
 
 def test_a_stored_witness_of_format_1_replays():

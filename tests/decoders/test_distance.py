@@ -15,6 +15,7 @@ from qecwitness.model.faults import stack_faults
 from qecwitness.model.target import Target
 from qecwitness.search.distance import find_distance
 from qecwitness.search.enumeration import Enumeration
+from qecwitness.search.sector import fold
 
 
 @st.composite
@@ -74,6 +75,13 @@ def test_hyperedges_count(tmp_path):
     assert (done.returncode, report["distance"], report["exact"]) == (1, 3, True)
     assert len(report["fault"]) == 3
     assert cli("distance", "colour.stim", "--expect", 3, cwd=tmp_path).returncode == 0
+
+
+@given(sparse_models())
+def test_folding_never_raises_the_distance(dem):
+    folded = fold(Target("model", dem).model).model
+    lines = [f"error(0.1) {folded.atom(atom)}" for atom in range(folded.num_atoms)]
+    assert true_distance(stim.DetectorErrorModel("\n".join(lines))) <= true_distance(dem)
 
 
 def test_bounds_are_not_called_exact():

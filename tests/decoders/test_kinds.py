@@ -1,5 +1,6 @@
 """Each kind of fault is found, shrunk, replayed and exported; sound decoders raise no alarm."""
 
+import functools
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import stim
 from models import memory, repetition, stand_in
 
 import qecwitness as qw
+from qecwitness.search.decoders import isolation
 from qecwitness.witness.format import load_witness
 
 QUICK = {"replays": 6000, "workers": 1}
@@ -76,6 +78,14 @@ def test_state_that_never_goes_away_is_found_past_the_promise():
     assert [finding.kind for finding in run.findings] == ["unstable"]
 
 
+def test_a_bug_of_very_large_batches_is_found_and_their_memory_is_no_finding(monkeypatch):
+    monkeypatch.setattr(isolation, "_LONGEST_SECONDS", 6)  # no shot of the 65,537 can be dropped
+    options = {"first": True, "replays": 600_000, "workers": 1}
+    run = qw.test(repetition(9, 9), stand_in("CountsShotsIn16Bits"), **options)
+    assert [finding.kind for finding in run.findings] == ["unstable"]
+    assert not qw.test(repetition(9, 9), stand_in("NeedsMemoryForEachShot"), **options).findings
+
+
 def test_a_sudden_hang_on_heavy_faults_is_a_finding():
     run = qw.test(repetition(), stand_in("hangs_on_heavy"), first=True, deadline=1, **QUICK)
     assert [(finding.kind, len(finding.syndrome)) for finding in run.findings] == [("hang", 6)]
@@ -141,6 +151,7 @@ def test_the_run_goes_on_after_a_crash():
         (memory("color_code:memory_xyz", 3, 4, p=0.005), stand_in("exact_table")),
         (TIED, stand_in("breaks_ties_at_random")),
         (repetition(), stand_ins.Packed()),
+        (repetition(), functools.partial(stand_ins.matching)),
         (repetition(), lambda dem: stand_ins.matching(dem)),
     ],
     ids=lambda value: value.rpartition(":")[2] if isinstance(value, str) else "",

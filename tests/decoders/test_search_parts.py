@@ -1,5 +1,6 @@
 import itertools
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -11,9 +12,13 @@ from qecwitness.model.faults import as_fault, fault_weights
 from qecwitness.model.target import load_target
 from qecwitness.search.cycles import EdgeGraph
 from qecwitness.search.information_sets import random_logicals
+from qecwitness.search.lanes import BorrowedLane
+from qecwitness.search.loop import Search
 from qecwitness.search.shrink import shrink
+from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.sampled import Noise
+from qecwitness.search.units import Outcome
 
 
 @given(st.lists(st.frozensets(st.integers(0, 11), min_size=1), min_size=1), st.booleans())
@@ -65,3 +70,19 @@ def test_elimination_gives_logicals_of_a_hypergraph():
     assert len(logicals)
     assert not model.syndromes(logicals).any()
     assert model.flips(logicals).all()
+
+
+def test_a_long_search_keeps_no_outcomes_for_a_strategy_that_has_ended():
+    kept, most = weakref.WeakValueDictionary(), 0
+
+    class Examiner:
+        def examine(self, unit, seconds):
+            nonlocal most
+            kept[unit.index] = outcome = Outcome(len(unit.faults))
+            most = max(most, len(kept))
+            return outcome
+
+    strategies = [Exhaustive(2, 1), Clusters(load_target(memory()).model, 1)]
+    options = {"budget": 16_000, "largest_unit": 16, "teardown": False}
+    Search(lanes=BorrowedLane(Examiner()), strategies=strategies, **options).run()
+    assert 0 < most < 30

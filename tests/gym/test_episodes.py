@@ -80,7 +80,7 @@ def test_a_seed_repeats_episodes_but_not_ids(client):
     ("call", "message"),
     [
         (lambda c: c.reset("L9"), "no level 'L9'"),
-        (lambda c: c.reset(prompt_style="short"), "compact"),
+        (lambda c: c.reset(prompt_style="short"), "parity"),
         (lambda c: c.reset(distribution="hard"), "natural"),
         (lambda c: c.reset(seed=-1), "negative"),
         (lambda c: c.reset_batch(0), "count"),

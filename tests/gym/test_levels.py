@@ -113,6 +113,16 @@ def test_the_compact_prompt_has_a_word_per_fired_detector():
     assert level.prompts(events, "compact") == ["L2 =", "L2 D3 D17 ="]
 
 
+def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
+    level = load_level("L3_stretch")
+    events = level.circuit.compile_detector_sampler(seed=0).sample(50, bit_packed=True)
+    styles = (level.prompts(events, style) for style in ("compact", "parity", "geometry"))
+    for compact, parity, geometry in zip(*styles, strict=True):
+        odd = geometry.split("odd net parity: ")[1].split("\n")[0].replace("no checks", "")
+        assert parity.split() == [*compact.split()[:-1], *odd.replace(",", "").split(), "="]
+        assert set(parity.split()) <= set(level.prompts.vocabulary("parity"))
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qecwitness.gym import (
@@ -55,6 +55,39 @@ def test_any_text_gets_the_weighted_sum_of_channels_in_range(text, actual, foole
     assert all(0 <= value <= 1 for value in score.channels.values())
     assert score.reward == pytest.approx(sum(WEIGHTS[k] * v for k, v in score.channels.items()))
     assert score.format_compliance or score.reward == 0
+
+
+WORDS = [
+    "0:X",
+    "3:z",
+    "8 : Y",
+    "12:X",
+    "none",
+    "None",
+    ", ",
+    ",",
+    ";",
+    " ",
+    "\n",
+    ".",
+    "-",
+    "\u0663:X",
+    "é",
+]
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.sampled_from(WORDS), max_size=7).map("".join))
+def test_full_compliance_means_exactly_the_documented_format(text):
+    items = [[part.strip(" ") for part in item.strip().split(":")] for item in text.split(",")]
+    pairs = {item[0]: item[1] for item in items if len(item) == 2}
+    clean = len(pairs) == len(items) and pairs.keys() <= set("012345678")
+    clean = clean and set(pairs.values()) <= set("XYZ")
+    frame, compliance = parse_answer(text, 9)
+    assert (compliance == 1) == (clean or text.strip().lower() == "none")
+    assert (frame is None) == (compliance == 0)
+    if clean:
+        assert str(frame) == ", ".join(f"{qubit}:{pairs[qubit]}" for qubit in sorted(pairs))
 
 
 def test_a_worked_example():

@@ -56,6 +56,7 @@ def test_a_witness_is_minimal_and_replays(name, tmp_path):
     [
         (needles.python_decoder, needles.bits_and, 3, 3),
         (needles.branching_decoder, needles.word_text, None, None),
+        (needles.numpy_decoder, needles.bits_filter, 3, 3),
         (needles.numpy_decoder, needles.word_packbits, None, None),
         (needles.numpy_decoder, needles.covers_numpy, None, needles.COVERED),
         (needles.compiled_decoder, needles.qubits_given, 3, 3),

@@ -215,6 +215,18 @@ class DropsTheNinthShot(Packed):
         return flips
 
 
+class CountsShotsIn16Bits(Packed):
+    def spoil(self, flips, shots):
+        return flips[np.arange(len(flips)).astype(np.uint16)]
+
+
+class NeedsMemoryForEachShot(Packed):
+    def spoil(self, flips, shots):
+        if len(shots) > 60_000:
+            raise MemoryError
+        return flips
+
+
 class SharesItsMatcher(Packed):
     def compile_decoder_for_dem(self, *, dem):
         self.matcher = pymatching.Matching.from_detector_error_model(dem)

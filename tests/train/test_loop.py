@@ -11,8 +11,9 @@ pytest.importorskip("trl")
 from qecwitness.cli.main import build_app
 from qecwitness.errors import InputError
 from qecwitness.gym import teacher
-from qecwitness.gym.bits import from_ints, mask_of
+from qecwitness.gym.bits import from_ints
 from qecwitness.gym.policies import DecoderPolicy
+from qecwitness.model.gf2 import mask_of
 from qecwitness.policy import load_policy
 from qecwitness.train import sft, train
 from qecwitness.train.journal import read_records

@@ -45,6 +45,12 @@ def test_the_optimum_cannot_teach_a_large_level(tmp_path):
         train("sft", "L3_stretch", tmp_path / "out", teacher="optimal")
 
 
+def test_a_level_too_quiet_to_learn_from_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot be balanced"):
+        train("sft", "d=3,p=1e-9", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(InputError, match="not a training run"):
@@ -54,19 +60,22 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with (
-        folder.claim(tmp_path, {"steps": 1}),
+        folder.claim(tmp_path, {"steps": 1}, []),
         pytest.raises(InputError, match="Another process"),
-        folder.claim(tmp_path, {"steps": 1}),
+        folder.claim(tmp_path, {"steps": 1}, []),
     ):
         pass
-    with pytest.raises(InputError, match="steps=1, not 2"), folder.claim(tmp_path, {"steps": 2}):
+    with (
+        pytest.raises(InputError, match="steps=1, not 2"),
+        folder.claim(tmp_path, {"steps": 2}, []),
+    ):
         pass
 
 
 @pytest.mark.parametrize("stage", ["sft", "grpo"])
 def test_the_preset_is_the_blogs_recipe_and_options_override_it(stage):
     given = recipes.with_preset("qubit-medic", {"steps": 7, "lora_rank": None})
-    recipe = recipes.resolve(stage, load_level("L1_warmup"), None, given)
+    recipe = recipes.resolve(stage, load_level("L1_warmup"), None, given, {})
     assert recipe.model == "Qwen/Qwen2.5-3B-Instruct"
     assert (recipe.load_in_4bit, recipe.lora_rank, recipe.teacher) == (True, 16, "pymatching")
     assert recipe.steps == 7

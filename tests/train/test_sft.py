@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,7 +164,31 @@ def test_a_finished_run_is_never_overwritten(undertrained, quick_level, tiny):
     assert again.held_out == undertrained.held_out
     with pytest.raises(InputError, match="steps=25, not 26"):
         train("sft", quick_level, undertrained.folder, steps=26, **tiny)
+    with pytest.raises(InputError, match="steps=25, not 8000"):
+        train("sft", quick_level, undertrained.folder, **tiny)
     assert weights.stat().st_mtime_ns == written
+
+
+def test_a_run_keeps_the_defaults_that_it_began_with(tmp_path, tiny):
+    """As release 0.1.0 left a large level: compact prompts, and no list of the options given."""
+    options = tiny | {"steps": 12, "curriculum": False, "eval_episodes": 4}
+    train("sft", "d=3,rounds=4", tmp_path, prompt_style="compact", **options)
+    run = json.loads((tmp_path / "run.json").read_text())
+    del run["given"]
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    (tmp_path / "policy.json").unlink()
+    shutil.rmtree(tmp_path / "checkpoint-12")
+    train("sft", "d=3,rounds=4", tmp_path, **options)
+    assert load_policy(tmp_path).card.prompt_style == "compact"
+
+
+def test_a_large_level_is_learnt_from_parity_prompts(tmp_path, tiny):
+    outcome = train("sft", "d=3,rounds=4,p=0.002", tmp_path, steps=150, **tiny)
+    policy = load_policy(tmp_path)
+    assert policy.card.prompt_style == "parity"
+    shots = Sampler(outcome.level, seed=0).take(500)
+    scores = score_shots(outcome.level, shots, policy.answer(outcome.level, shots.events))
+    assert np.mean([score.syndrome_consistency for score in scores]) > 0.95
 
 
 def test_a_policy_can_go_on_to_a_larger_level(trained, tmp_path):

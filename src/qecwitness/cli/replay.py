@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from qecwitness.cli.options import Python
+from qecwitness.cli.options import Deadline, Python
 
 
 def command(
@@ -20,9 +20,7 @@ def command(
         ),
     ] = None,
     python: Python = None,
-    deadline: Annotated[
-        float | None, Option(metavar="S", help="The time after which one input counts as a hang.")
-    ] = None,
+    deadline: Deadline = None,
 ) -> None:
     """Run witnesses again. This runs the code that each one names, and says which that is.
 

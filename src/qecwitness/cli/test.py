@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from qecwitness.cli.options import Json, Python, Seed
+from qecwitness.cli.options import Deadline, Json, Python, Seed
 from qecwitness.errors import InputError
 
 
@@ -48,9 +48,7 @@ def command(
         int | None, Option(metavar="N", help="Search N inputs, with no time limit by default.")
     ] = None,
     first: Annotated[bool, Option("--first", help="Stop at the first finding.")] = False,
-    deadline: Annotated[
-        float, Option(metavar="S", help="The time after which one input counts as a hang.")
-    ] = 4.0,
+    deadline: Deadline = None,
     memory_gb: Annotated[
         float | None,
         Option(metavar="GB", help="The subject's memory limit. [default: a quarter of RAM]"),
@@ -93,7 +91,7 @@ def command(
         seed=seed,
         strict=strict,
         first=first,
-        deadline=deadline,
+        deadline=Options.deadline if deadline is None else deadline,
         memory_gb=memory_gb,
         out=out,
         queries=queries,

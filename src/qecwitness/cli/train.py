@@ -40,7 +40,7 @@ _Witnesses = Annotated[
 _Curriculum = Annotated[
     bool, Option("--curriculum/--no-curriculum", help="Pass the easier named levels first.")
 ]
-_PromptStyle = Annotated[str | None, Option(help="geometry or compact, for a pretrained model.")]
+_PromptStyle = Annotated[str | None, Option(help="geometry (pretrained only), compact or parity.")]
 _LoraRank = Annotated[int | None, Option(help="16 for a pretrained model. 0 trains all weights.")]
 _FourBit = Annotated[
     bool | None, Option("--load-in-4bit/--no-load-in-4bit", help="Quantize the frozen base model.")
@@ -51,7 +51,7 @@ _Layers = Annotated[int | None, Option(help="The layers of a new small model.")]
 _EvalEpisodes = Annotated[int | None, Option(help="Held-out episodes to monitor the run on.")]
 _Url = Annotated[str | None, Option(help="Take episodes from this `qecwitness serve`.")]
 _Wandb = Annotated[str | None, Option(help="Also report to this Weights & Biases project.")]
-_Threads = Annotated[int | None, Option(help="CPU threads: 1 for the small model, else all.")]
+_Threads = Annotated[int | None, Option(help="CPU threads: 1 per 64 of --width, else all.")]
 
 
 @command.command()

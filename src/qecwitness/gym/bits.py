@@ -1,27 +1,11 @@
-"""Linear algebra over GF(2), on Python integers and on packed rows."""
+"""Packed rows of bits: to and from integers, and parities of their bits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Packed
-
-
-def ones(mask: int) -> Iterator[int]:
-    """The positions of the set bits, lowest first."""
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def mask_of(positions: Iterable[int]) -> int:
-    """The inverse of `ones`. A position given twice cancels."""
-    mask = 0
-    for position in positions:
-        mask ^= 1 << position
-    return mask
 
 
 def to_ints(packed: Packed) -> list[int]:
@@ -48,28 +32,6 @@ def pack(bits: NDArray[np.uint8]) -> Packed:
 
 def unpack(packed: Packed, bits: int) -> NDArray[np.uint8]:
     return np.unpackbits(packed, axis=1, count=bits, bitorder="little")
-
-
-class Span:
-    """The XORs of some vectors, which remembers the ones that each was made of."""
-
-    def __init__(self) -> None:
-        self._by_top_bit: dict[int, tuple[int, int]] = {}
-
-    def add(self, vector: int, label: int) -> bool:
-        """Returns whether the span grew. The labels of combined vectors are XORed too."""
-        rest, used = self.reduce(vector)
-        if rest:
-            self._by_top_bit[rest.bit_length()] = rest, used ^ label
-        return bool(rest)
-
-    def reduce(self, vector: int) -> tuple[int, int]:
-        """What is left, which is 0 for a vector in the span, and the labels that were used."""
-        used = 0
-        while pivot := self._by_top_bit.get(vector.bit_length()):
-            vector ^= pivot[0]
-            used ^= pivot[1]
-        return vector, used
 
 
 class ParityMap:

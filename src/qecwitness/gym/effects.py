@@ -9,10 +9,11 @@ from functools import lru_cache
 import numpy as np
 import pymatching
 
-from qecwitness.gym.bits import ParityMap, Span, from_ints, mask_of, ones, pack, to_ints, unpack
+from qecwitness.gym.bits import ParityMap, from_ints, pack, to_ints, unpack
 from qecwitness.gym.frames import Frame
 from qecwitness.gym.readout import Readout
 from qecwitness.model.faults import Packed
+from qecwitness.model.gf2 import Echelon, mask_of, ones
 
 CACHE_SIZE = 1 << 14
 
@@ -31,9 +32,9 @@ class Effects:
         qubits = len(readout.qubits)
         matrix = unpack(from_ints([parity.qubits for parity in parities], qubits), qubits)
         self._of_qubit = to_ints(pack(matrix.T))
-        self._span = Span()
+        self._num_qubits, self._span = qubits, Echelon(first_pivot=qubits)
         for qubit, effect in enumerate(self._of_qubit):
-            self._span.add(effect, 1 << qubit)
+            self._span.add(effect << qubits | 1 << qubit)
         # With an observable along a boundary, matching gives the lightest frame in either class.
         # Failing that it sees the checks alone, and failing that it is of no help.
         self._matched_bits = next(
@@ -49,7 +50,7 @@ class Effects:
     @property
     def every_class_has_a_frame(self) -> bool:
         classes = (1 << self.num_checks + index for index in range(self._num_observables))
-        return not any(self._span.reduce(effect)[0] for effect in classes)
+        return not any(self._some_qubits(effect) >> self._num_qubits for effect in classes)
 
     def of_frame(self, frame: Frame) -> int:
         return self._of_flips(frame.x & self._flipped_by_x ^ frame.z & self._flipped_by_z)
@@ -73,11 +74,15 @@ class Effects:
             effect ^= self._of_qubit[qubit]
         return effect
 
+    def _some_qubits(self, effect: int) -> int:
+        """Qubits whose flips have this effect. If there are none, higher bits are set too."""
+        return self._span.reduce(effect << self._num_qubits)
+
     def _frame(self, effect: int) -> Frame:
         """The one reference frame with this effect."""
         qubits = 0
         if self._matched_bits:
             wanted = unpack(from_ints([effect], effect.bit_length() + 1), self._matched_bits)[0]
             qubits = mask_of(np.flatnonzero(self._matcher.decode(wanted)).tolist())
-        qubits ^= self._span.reduce(effect ^ self._of_flips(qubits))[1]
+        qubits ^= self._some_qubits(effect ^ self._of_flips(qubits))
         return Frame(qubits & self._flipped_by_x, qubits & ~self._flipped_by_x)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from qecwitness.gym.bits import ones
+from qecwitness.model.gf2 import ones
 
 MAX_ANSWER_CHARS = 16_384
 NO_CORRECTION = "none"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import stim
 from msgspec import Struct
 
-from qecwitness.gym.bits import ones
 from qecwitness.gym.readout import Readout
 from qecwitness.gym.surface import Plaquette
+from qecwitness.model.gf2 import ones
 
 
 class Check(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The two ways of putting a syndrome into words. Both depend on the syndrome alone."""
+"""The ways of putting a syndrome into words. Each depends on the syndrome alone."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -14,8 +14,9 @@ from qecwitness.gym.frames import NO_CORRECTION
 from qecwitness.gym.geometry import Detector, Geometry
 from qecwitness.model.faults import Packed
 
-PromptStyle = Literal["geometry", "compact"]
+PromptStyle = Literal["geometry", "compact", "parity"]
 END_OF_COMPACT_PROMPT = "="
+_STYLES = get_args(PromptStyle)
 
 _FLIPPED_BY = {"Z": "X or Y", "X": "Z or Y", "Y": "X or Z"}
 
@@ -31,8 +32,13 @@ class Prompter:
 
     def __call__(self, events: Packed, style: PromptStyle = "geometry") -> list[str]:
         check_style(style)
-        if style == "compact":
+        if style != "geometry":
             tokens = _join_fired(events, self._tokens, "")
+            if style == "parity":
+                odd_checks = _join_fired(
+                    self._effects.net_syndromes(events), " " + self._checks, ""
+                )
+                tokens = list(map(str.__add__, tokens, odd_checks))
             return [f"{self.tag}{fired} {END_OF_COMPACT_PROMPT}" for fired in tokens]
         changes = _join_fired(events, self._events, ", ")
         nets = _join_fired(self._effects.net_syndromes(events), self._checks, ", ")
@@ -42,10 +48,15 @@ class Prompter:
             for fired, odd in zip(changes, nets, strict=True)
         ]
 
+    def vocabulary(self, style: PromptStyle) -> list[str]:
+        """Every word that a compact or a parity prompt can have. None has a word twice."""
+        checks: list[str] = self._checks.tolist() if style == "parity" else []
+        return [self.tag, *map(str.strip, self._tokens), *checks, END_OF_COMPACT_PROMPT]
+
 
 def check_style(style: str) -> None:
-    if style not in ("geometry", "compact"):
-        raise InputError(f"prompt_style={style!r} is unknown. Use one of {get_args(PromptStyle)}.")
+    if style not in _STYLES:
+        raise InputError(f"prompt_style={style!r} is unknown. Use one of {_STYLES}.")
 
 
 def _words(words: Iterable[str]) -> NDArray[np.object_]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import stim
 
 from qecwitness.errors import InputError
-from qecwitness.gym.bits import Span, mask_of, ones
+from qecwitness.model.gf2 import Echelon, mask_of, ones
 
 _BASES = {"M": "Z", "MR": "Z", "MX": "X", "MRX": "X", "MY": "Y", "MRY": "Y"}
 
@@ -55,10 +55,10 @@ class Readout:
 def find_readout(circuit: stim.Circuit, name: str) -> Readout:
     sources, last, detectors, observables = _records(circuit)
     # An ancilla's last result is either known from detectors alone or part of no final parity.
-    known = Span()
+    known = Echelon()
     for detector in detectors:
-        known.add(detector, 0)
-    candidates = mask_of(index for index, _ in last.values() if known.reduce(1 << index)[0])
+        known.add(detector)
+    candidates = mask_of(index for index, _ in last.values() if known.reduce(1 << index))
     random_ancillas = 0
     for detector in detectors:
         touched = detector & candidates
@@ -67,16 +67,16 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
     final = candidates & ~random_ancillas
 
     # Early detectors go in first, so that each check is closed by one detector of the readout.
-    earlier = Span()
+    count = len(detectors)
+    earlier = Echelon(first_pivot=count)
     checks = []
-    for index in sorted(range(len(detectors)), key=lambda i: bool(detectors[i] & final)):
-        if not earlier.add(detectors[index] & ~final, 1 << index):
-            used = earlier.reduce(detectors[index] & ~final)[1] | 1 << index
-            if records := _total(detectors, used):
-                checks.append((records, used))
+    for index in sorted(range(count), key=lambda i: bool(detectors[i] & final)):
+        used = earlier.add((detectors[index] & ~final) << count | 1 << index)
+        if used and (records := _total(detectors, used)):
+            checks.append((records, used))
     logicals = []
     for index, observable in enumerate(observables):
-        rest, used = earlier.reduce(observable & ~final)
+        rest, used = divmod(earlier.reduce((observable & ~final) << count), 1 << count)
         logicals.append((observable ^ _total(detectors, used), used))
         if rest or not logicals[-1][0]:
             raise InputError(

@@ -111,7 +111,7 @@ class Sampler:
             raise InputError(
                 f"{self.level.name} cannot be balanced: {self._found[kind]} of {self._drawn:,} "
                 f"shots had a net syndrome for which PyMatching predicts {('no', 'a')[kind]} "
-                "logical flip. Change p, or ask for distribution='natural'."
+                "logical flip. Change p to train on it; only natural episodes need no balance."
             )
 
 

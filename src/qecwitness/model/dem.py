@@ -10,14 +10,8 @@ import scipy.sparse as sp
 import stim
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import (
-    Atom,
-    FaultModel,
-    gather_rows,
-    parity_matrix,
-    row_hashes,
-    row_indices,
-)
+from qecwitness.model.faults import Atom, FaultModel
+from qecwitness.model.sparse import gather_rows, parity_matrix, row_hashes, row_indices
 
 # In Stim's own printout, every line that is not an error starts with one of these characters.
 _OTHER_LINE = re.compile(r"\n *([drsl}].*)")

@@ -1,6 +1,7 @@
 """The fault model: independent atoms, each flipping a fixed set of detectors and observables."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+
+from qecwitness.model.sparse import gather_rows, row_indices
 
 Fault = tuple[int, ...]
 """The indices of the atoms that happened."""
@@ -82,6 +85,24 @@ def fault_keys(faults: Faults) -> NDArray[np.uint64]:
     return keys
 
 
+def combinations(ranks: NDArray[np.int64], atoms: int, weight: int) -> Faults:
+    """The faults with these numbers, where {a > b > c} is number C(a,3) + C(b,2) + C(c,1)."""
+    faults = np.empty((len(ranks), weight), np.int32)
+    for slot in range(weight):
+        left = weight - slot
+        if left == 1:
+            chosen = ranks
+        elif left == 2:
+            chosen = ((1 + np.sqrt(1 + 8 * ranks)) / 2).astype(np.int64)
+            ranks = ranks - chosen * (chosen - 1) // 2
+        else:
+            table = np.array([math.comb(atom, left) for atom in range(atoms - slot)])
+            chosen = np.searchsorted(table, ranks, side="right") - 1
+            ranks = ranks - table[chosen]
+        faults[:, slot] = chosen
+    return faults
+
+
 def as_fault(row: NDArray[np.int32]) -> Fault:
     """One row of `Faults`, sorted and without padding."""
     return tuple(np.sort(row[row >= 0]).tolist())
@@ -91,44 +112,6 @@ def set_bits(row: Packed) -> list[int]:
     """The positions of the ones in one packed row."""
     positions: list[int] = np.flatnonzero(np.unpackbits(row, bitorder="little")).tolist()
     return positions
-
-
-def row_indices(matrix: sp.csr_array, row: int) -> NDArray[np.int32]:
-    """The columns of one row; far quicker than indexing the matrix."""
-    indices: NDArray[np.int32] = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
-    return indices
-
-
-def gather_rows(
-    matrix: sp.csr_array, rows: NDArray[np.integer]
-) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """Every entry of the given rows, as (position in `rows`, column)."""
-    starts = matrix.indptr[rows]
-    lengths = matrix.indptr[rows + 1] - starts
-    owners = np.repeat(np.arange(len(rows)), lengths)
-    skips = starts - np.cumsum(lengths) + lengths
-    return owners, matrix.indices[np.arange(len(owners)) + skips[owners]]
-
-
-def parity_matrix(
-    rows: NDArray[np.integer], columns: NDArray[np.integer], shape: tuple[int, int]
-) -> sp.csr_array:
-    """The 0/1 matrix of the given entries, where an entry given twice cancels."""
-    entries = (rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False))
-    matrix = sp.csr_array((np.ones(len(rows), np.uint8), entries), shape=shape)
-    matrix.data &= 1
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def row_hashes(matrix: sp.csr_array) -> NDArray[np.uint64]:
-    """64 bits for each row of a 0/1 matrix; 0 for an empty row. Disjoint rows' hashes add up.
-
-    Among twenty million distinct rows, the chance that any two collide is about 1 in 100,000.
-    """
-    keys = np.random.default_rng(0).integers(0, 1 << 64, matrix.shape[1], np.uint64)
-    hashes: NDArray[np.uint64] = matrix @ keys
-    return hashes
 
 
 class Parities:

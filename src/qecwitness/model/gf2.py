@@ -74,11 +74,16 @@ class Echelon:
 
     def add(self, row: int) -> int | None:
         """Returns None for an independent row, and otherwise the carried part that is left."""
-        while (pivot := row.bit_length() - 1) >= self._first_pivot:
-            if pivot not in self.rows:
-                self.rows[pivot] = row
-                return None
-            row ^= self.rows[pivot]
+        row = self.reduce(row)
+        if row.bit_length() <= self._first_pivot:
+            return row
+        self.rows[row.bit_length() - 1] = row
+        return None
+
+    def reduce(self, row: int) -> int:
+        """What is left of a row. Of one in the span, that is only its carried part."""
+        while pivot_row := self.rows.get(row.bit_length() - 1):
+            row ^= pivot_row
         return row
 
     def complete(self, free: int) -> int:

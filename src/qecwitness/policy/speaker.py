@@ -1,5 +1,6 @@
 """Between text and tokens: the one place that words a prompt for a model and reads its reply."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,11 @@ from qecwitness.gym.frames import Frame
 from qecwitness.gym.levels import Level
 
 _TOKENS_PER_BATCH = 1 << 13
+
+# `generate` drops a mask that hides nothing, and then warns about the padding of finished rows.
+logging.getLogger("transformers.modeling_utils").addFilter(
+    lambda record: "passing in an `attention_mask`" not in record.getMessage()
+)
 
 
 class Speaker:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.dem import Decomposition
-from qecwitness.model.faults import FaultModel, Packed, gather_rows, row_indices, set_bits
+from qecwitness.model.faults import FaultModel, Packed, set_bits
+from qecwitness.model.sparse import gather_rows, row_indices
 from qecwitness.reference.matching import ClassBound, MatchingBound, background, relaxations
 
 _TOLERANCE = 1e-9

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from qecwitness.model.dem import Decomposition
-from qecwitness.model.faults import FaultModel, Packed, gather_rows
+from qecwitness.model.faults import FaultModel, Packed
+from qecwitness.model.sparse import gather_rows
 
 # PyMatching rounds weights to 24 bits, so its optimum can be above the true one by about this
 # part of the heaviest weight.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import stim
 
-from qecwitness.model.faults import Atom
-from qecwitness.model.locations import locate
+from qecwitness.model.traces import Failure
+from qecwitness.witness.decoder import atoms_of
 
 WIDTH, MARGIN = 560.0, 46.0
 _MOST_DOTS = 3000
@@ -39,10 +39,10 @@ class Drawing:
 
 
 def on_lattice(
-    dem: stim.DetectorErrorModel, circuit: stim.Circuit | None, atoms: list[Atom], lit: list[int]
+    dem: stim.DetectorErrorModel, circuit: stim.Circuit | None, failure: Failure
 ) -> Drawing | None:
     """Looks along the time axis. None if some detector of the fault has no position."""
-    coordinates = dem.get_detector_coordinates()
+    coordinates, atoms = dem.get_detector_coordinates(), atoms_of(failure)
     touched = sorted({detector for atom in atoms for detector in atom.detectors})
     if not touched or any(len(coordinates[detector]) < 2 for detector in touched):
         return None
@@ -74,11 +74,11 @@ def on_lattice(
     for detector in touched:
         stacked[place(coordinates[detector])].append(detector)
     for point, detectors in stacked.items():
-        fired = [f"D{detector}" for detector in detectors if detector in lit]
+        fired = [f"D{detector}" for detector in detectors if detector in failure.syndrome]
         role = "lit" if fired else "cancelled"
         drawing.marks.append(Mark(role, *point, max(1.4 * radius, 5), " ".join(fired)))
-    for location in locate(circuit, atoms) if circuit and qubits else ():
-        for letter, qubit in re.findall(r"([XYZ])(\d+)", location.pauli if location else ""):
+    for location in failure.where:
+        for letter, qubit in re.findall(r"([XYZ])(\d{1,9})\b", location.partition(" at ")[0]):
             if int(qubit) in qubits:
                 point = place(qubits[int(qubit)])
                 drawing.marks.append(Mark("error", *point, max(radius, 4), f"{letter}{qubit}"))

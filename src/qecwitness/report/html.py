@@ -61,7 +61,7 @@ def _card(run: Run, finding: Finding) -> _Card:
     case, atoms = read_case(witness, path), atoms_of(witness)
     dem = parse_stim(case.models[case.tested_model], ".dem", str(path))
     circuit = parse_stim(case.circuit, ".stim", str(path)) if case.circuit else None
-    card.picture = drawing.on_lattice(dem, circuit, atoms, witness.syndrome) or drawing.as_graph(
+    card.picture = drawing.on_lattice(dem, circuit, witness) or drawing.as_graph(
         {str(atom): [f"D{d}" for d in atom.detectors] for atom in atoms},
         [f"D{d}" for d in witness.syndrome],
     )

@@ -5,10 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import FaultModel, Faults, Packed, fault_weights, gather_rows
+from qecwitness.model.faults import (
+    FaultModel,
+    Faults,
+    Packed,
+    combinations,
+    fault_weights,
+    join_faults,
+)
+from qecwitness.model.sparse import gather_rows, reduce_rows, xor_hashes
 
 # Transitions are counted by listing faults: all single ones, and heavier ones up to this many.
 _MOST_LISTED = 600_000
@@ -129,10 +136,12 @@ class Coverage:
         if self._work > self._model.detectors.nnz // 4:
             self._refresh_filter()
 
-    def _conditions(self, faults: Faults) -> tuple[NDArray[np.intp], ...]:
+    def _conditions(self, faults: Faults) -> tuple[NDArray[Any], ...]:
         """Every (fault, check, count) with a count above zero."""
         shots, slots = np.nonzero(faults >= 0)
         owners, checks = gather_rows(self._model.detectors, faults[shots, slots])
+        if faults.shape[1] <= 1:
+            return shots[owners], checks, np.ones_like(owners)
         width = max(1, self._model.num_detectors)
         keys, counts = np.unique(shots[owners] * width + checks, return_counts=True)
         return *np.divmod(keys, width), counts
@@ -143,8 +152,8 @@ class Coverage:
         lacking = np.where(self._met | (self._counts == 0), never, self._counts)
         least = np.minimum.reduceat(lacking, self._first) if len(lacking) else lacking
         marks = (least < never).astype(np.uint64) << (np.arange(len(least), dtype=np.uint64) % 64)
-        self._useful_from = _per_atom(np.minimum, self._model.detectors, least, never)
-        self._signatures = _per_atom(np.bitwise_or, self._model.detectors, marks, 0)
+        self._useful_from = reduce_rows(np.minimum, self._model.detectors, least, never)
+        self._signatures = reduce_rows(np.bitwise_or, self._model.detectors, marks, 0)
         self._work = 0
 
     def _ranks(self, faults: Faults, weights: NDArray[np.intp]) -> NDArray[np.int64]:
@@ -162,27 +171,18 @@ class Coverage:
             table[chosen] = np.cumsum(table[chosen - 1]) - table[chosen - 1]
         return table
 
-    def _listed_faults(self) -> Faults:
-        """In the order of their ranks."""
-        levels = [np.full((1, self._listed_weight), -1, np.int32)]
-        for weight in range(1, self._listed_weight + 1):
-            below = self._binomials[weight - 1]
-            level = levels[-1][np.arange(below.sum()) - np.repeat(np.cumsum(below) - below, below)]
-            level[:, weight - 1] = np.repeat(np.arange(len(below)), below)
-            levels.append(level)
-        return np.concatenate(levels)
-
     @cached_property
-    def _transitions(self) -> tuple[NDArray[np.intp], ...]:
-        """Numbers the obligations that each listed fault meets, telling them apart by hashes."""
-        faults, rng = self._listed_faults(), np.random.default_rng(0)
+    def _transitions(self) -> tuple[NDArray[np.integer], ...]:
+        """Hashes of the obligations that each listed fault meets, in the order of their ranks."""
+        rng, sizes = np.random.default_rng(0), np.diff(self._starts).tolist()
+        faults = join_faults(
+            [combinations(np.arange(n), self._model.num_atoms, w) for w, n in enumerate(sizes)]
+        )
         syndromes, classes = (
-            np.bitwise_xor.reduce(
-                _per_atom(np.bitwise_xor, matrix, _hashes(rng, matrix.shape[1]), 0)[faults], axis=1
-            )
+            np.bitwise_xor.reduce(xor_hashes(matrix, rng)[faults], axis=1)
             for matrix in (self._model.detectors, self._model.observables)
         )
-        syndrome_ids = _numbered(syndromes)
+        syndrome_ids = np.unique(syndromes, return_inverse=True)[1]
         # Where a syndrome has two classes no decision is the right one, so none is demanded.
         some_class = np.zeros(len(faults), np.uint64)
         some_class[syndrome_ids] = classes
@@ -201,7 +201,7 @@ class Coverage:
             keys = _hashes(rng, self._model.num_atoms)[in_order]
             seen = np.bitwise_xor.reduceat(keys, np.cumsum(counts) - counts)
         conditions = _hashes(rng, len(self._met))[self._first[checks] + counts] + seen
-        return syndrome_ids, _numbered(decisions), clear, clear[shots], _numbered(conditions)
+        return syndrome_ids, decisions, clear, clear[shots], conditions
 
 
 def _narrow_weights(faults: Faults) -> NDArray[np.intp]:
@@ -212,26 +212,15 @@ def _narrow_weights(faults: Faults) -> NDArray[np.intp]:
     return weights
 
 
-def _per_atom(
-    combine: np.ufunc, matrix: sp.csr_array, values: NDArray[Any], empty: int
-) -> NDArray[Any]:
-    """Combines the values of each row's columns. The padding index -1 selects `empty`."""
-    combined = np.full(matrix.shape[0] + 1, empty, values.dtype)
-    filled = np.flatnonzero(np.diff(matrix.indptr))
-    if len(filled):
-        combined[filled] = combine.reduceat(values[matrix.indices], matrix.indptr[filled])
-    return combined
-
-
 def _hashes(rng: np.random.Generator, count: int) -> Keys:
     return rng.integers(0, 1 << 64, count, np.uint64)
 
 
-def _numbered(keys: Keys) -> NDArray[np.intp]:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _share(obligations: NDArray[np.intp], met: NDArray[np.bool_]) -> tuple[int, int]:
+def _share(obligations: NDArray[np.integer], met: NDArray[np.bool_]) -> tuple[int, int]:
     """How many distinct obligations are met, and how many there are."""
-    covered, reachable = np.bincount(obligations[met]), np.bincount(obligations)
-    return int(np.count_nonzero(covered)), int(np.count_nonzero(reachable))
+    covered, reachable = (np.sort(keys) for keys in (obligations[met], obligations))
+    return _count_runs(covered), _count_runs(reachable)
+
+
+def _count_runs(keys: NDArray[np.integer]) -> int:
+    return int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from qecwitness.model.faults import FaultModel, Faults, cancel_repeats, row_indices
+from qecwitness.model.faults import FaultModel, Faults, cancel_repeats
+from qecwitness.model.sparse import row_indices
 
 _Ints = NDArray[np.int64]
 

@@ -13,7 +13,7 @@ from qecwitness.reference.likeliest import Effort, Undecided
 from qecwitness.search.cycles import EdgeGraph
 from qecwitness.search.enumeration import Enumeration
 from qecwitness.search.information_sets import random_logicals
-from qecwitness.search.sector import Sector, find_sector, project
+from qecwitness.search.sector import Sector, find_sector, fold, project
 
 QUICK_STEPS = 6_000
 """About a third of a second: what a search spends on the distance before it starts."""
@@ -101,8 +101,12 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
         distance.lower_bound = max(distance.lower_bound, relaxed.upper_bound)
         return
 
+    # A weight that even the folded model lacks is ruled out there, far more quickly.
+    enumerations = [
+        Enumeration(each, lambda faults: budget.spend(faults / _FAULTS_PER_STEP))
+        for each in ([model, fold(model).model] if relaxed.lower_bound == 1 else [model])
+    ]
     # The two halves take turns, so that neither starves the other whatever the budget.
-    enumeration = Enumeration(model, lambda faults: budget.spend(faults / _FAULTS_PER_STEP))
     turn = QUICK_STEPS / 20
     while not relaxed.exact:
         stop = budget.used + turn
@@ -113,7 +117,8 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
             budget.spend(20 + min(len(pure), 12_000) / 15)
         if not relaxed.exact:
             before = budget.used
-            found = enumeration.find(int(relaxed.lower_bound))
+            while (found := enumerations[-1].find(int(relaxed.lower_bound))) and enumerations[1:]:
+                enumerations.pop()
             offer(found)
             relaxed.lower_bound += found is None
             if relaxed.lower_bound > min(model.num_atoms, model.num_detectors + 1):

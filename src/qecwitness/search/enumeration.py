@@ -8,10 +8,10 @@ grown but looked up by the hash of the syndrome that they have to clear.
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import Fault, FaultModel, Faults, as_fault, cancel_repeats, gather_rows
+from qecwitness.model.faults import Fault, FaultModel, Faults, as_fault, cancel_repeats
+from qecwitness.model.sparse import gather_rows, xor_hashes
 
 _MOST_PAIRS = 4_000_000
 _CHUNK_BYTES = 1 << 22
@@ -23,8 +23,8 @@ class Enumeration:
     def __init__(self, model: FaultModel, spend: Callable[[int], None]) -> None:
         self._model, self._spend = model, spend
         rng = np.random.default_rng(0)
-        self._syndrome_keys = _xor_hashes(model.detectors, rng)
-        self._class_keys = _xor_hashes(model.observables, rng)
+        self._syndrome_keys = xor_hashes(model.detectors, rng)
+        self._class_keys = xor_hashes(model.observables, rng)
         self._tables: dict[int, _Table] = {}
         self._most_cleared = int(model.degrees.max(initial=0))
         branching = int(np.diff(model.touching.indptr).max(initial=1))
@@ -112,15 +112,6 @@ class _Table:
 
     def _slots(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         return hashes.view(np.int64) & (len(self._maybe) - 1)
-
-
-def _xor_hashes(matrix: sp.csr_array, rng: np.random.Generator) -> NDArray[np.uint64]:
-    """A hash of each row, such that the hash of a sum of rows is the XOR of their hashes."""
-    keys = rng.integers(1, 1 << 64, matrix.shape[1], np.uint64)
-    rows, columns = gather_rows(matrix, np.arange(matrix.shape[0]))
-    hashes = np.zeros(matrix.shape[0], np.uint64)
-    np.bitwise_xor.at(hashes, rows, keys[columns])
-    return hashes
 
 
 def _combine(keys: NDArray[np.uint64], faults: Faults) -> NDArray[np.uint64]:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import FaultModel, Faults, gather_rows, pad_faults
+from qecwitness.model.faults import FaultModel, Faults, pad_faults
+from qecwitness.model.sparse import gather_rows
 
 _MOST_DETECTORS = 1200
 _ATOMS_PER_DETECTOR = 10

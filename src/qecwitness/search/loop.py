@@ -119,9 +119,11 @@ class Search:
             for strategy in self.strategies:
                 allowance = strategy.time_share * self.seconds * self.lanes.width
                 allowance -= self._spent[strategy.name]
+                if strategy.exhausted or allowance <= 0:
+                    self._unread.pop(strategy.name, None)
+                    continue
                 # A strategy of costly faults sits out the first rounds, all a slow subject gets.
-                too_early = size * strategy.share < 1 and size < self.largest_unit
-                if strategy.exhausted or allowance <= 0 or too_early:
+                if size * strategy.share < 1 and size < self.largest_unit:
                     continue
                 self._teach(strategy, index)
                 left = math.inf if self.budget is None else self.budget - self._proposed
@@ -138,6 +140,7 @@ class Search:
                         faults,
                         rebatch=strategy.rebatch,
                         restart_after=strategy.restart_after,
+                        one_call=strategy.one_call,
                         completes_weight=strategy.completed_weight,
                     )
                     yield unit, allowance
@@ -155,8 +158,6 @@ class Search:
         unread = self._unread[strategy.name]
         while unread and unread[0][0].index < horizon:
             strategy.learn(*unread.popleft())
-        if strategy.exhausted:
-            del self._unread[strategy.name]
 
     def _lanes_are_full(self) -> bool:
         running = sum(not future.done() for _, future in self._pending)

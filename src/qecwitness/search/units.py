@@ -19,6 +19,7 @@ class Unit:
     Attributes:
         rebatch: the faults stand twice, in two orders, and are to be cut into uneven batches.
         restart_after: if not 0, this many faults go first, and the rest to a fresh process.
+        one_call: the faults are to go in a single call, however long that takes.
         completes_weight: with this unit, every fault up to that weight has been proposed.
     """
 
@@ -29,6 +30,7 @@ class Unit:
     rebatch: bool = False
     completes_weight: int | None = None
     restart_after: int = 0
+    one_call: bool = False
 
 
 @dataclass
@@ -95,6 +97,7 @@ class Strategy(ABC):
     time_share: float = 1.0
     rebatch: bool = False
     restart_after: int = 0
+    one_call: bool = False
     completed_weight: int | None = None
     exhausted: bool = False
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from qecwitness.model.faults import Atom, Fault, Faults, as_fault, set_bits, stack_faults
+from qecwitness.model.gf2 import ones
 from qecwitness.model.traces import Failure, Kind, Step
 from qecwitness.reference.likeliest import Effort, as_class
 from qecwitness.subject.decoder import DecoderProcess, Misbehaviour
@@ -112,7 +113,7 @@ class Bench:
             reference = f"{_class_text(right)} ({why})" if why else _class_text(right)
             found = self._describe(script, outcome, truth, reference)
             found.kind, found.message, found.cause = kind, message, cause
-            found.expected = tuple(_flipped(right))
+            found.expected = tuple(ones(right))
             return found
 
         if isinstance(outcome, Misbehaviour):
@@ -223,12 +224,8 @@ def _flips(outcome: Answer | Misbehaviour) -> int | None:
     return outcome.flips if isinstance(outcome, Answer) else None
 
 
-def _flipped(flips: int) -> list[int]:
-    return [k for k in range(flips.bit_length()) if flips >> k & 1]
-
-
 def _observables(flips: int) -> str:
-    return " ".join(f"L{k}" for k in _flipped(flips))
+    return " ".join(f"L{k}" for k in ones(flips))
 
 
 def _class_text(flips: int) -> str:

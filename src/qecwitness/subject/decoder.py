@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.errors import InputError, QecWitnessError, UnsupportedModelError
 from qecwitness.model.faults import Packed
 from qecwitness.model.traces import Kind
+from qecwitness.subject.pickling import pickled
 from qecwitness.subject.process import Closed, Crashed, Hung, Raised, WorkerProcess
 
 _FORMS = (
@@ -58,7 +58,8 @@ class DecoderSpec:
         if isinstance(decoder, str | os.PathLike):
             return cls(os.fspath(decoder), _absolute_name(os.fspath(decoder)), program)
         label = getattr(decoder, "__qualname__", type(decoder).__qualname__)
-        return cls(label, _importable_name(decoder), program, _pickle(decoder))
+        sent = pickled(decoder, [decoder], f"decoder={decoder!r}")
+        return cls(label, _importable_name(decoder), program, sent)
 
 
 def _absolute_name(name: str) -> str:
@@ -83,24 +84,6 @@ def _importable_name(decoder: object) -> str | None:
     if module.__name__ == "__main__" or not file:
         return None
     return f"{module.__name__ if 'site-packages' in file else file}:{name}"
-
-
-def _pickle(decoder: object) -> bytes:
-    """The caller's own module goes by value: a test file often cannot be imported by name."""
-    module = inspect.getmodule(decoder)
-    own = module is not None and "site-packages" not in getattr(module, "__file__", "site-packages")
-    if own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(decoder))
-    except Exception as error:
-        raise InputError(
-            f"decoder={decoder!r} cannot be sent to its own process ({error}). "
-            "Name it as 'file.py:name' instead."
-        ) from None
-    finally:
-        if own:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 class Misbehaviour(QecWitnessError):
@@ -217,8 +200,8 @@ class DecoderProcess:
         arguments: dict[str, Any]
         if self.spec.pickled is not None:
             path = [] if self.spec.python else sys.path
-            pickled = np.frombuffer(self.spec.pickled, np.uint8)
-            method, arguments = "load_pickled", {"pickled": pickled, "path": path}
+            sent = np.frombuffer(self.spec.pickled, np.uint8)
+            method, arguments = "load_pickled", {"pickled": sent, "path": path}
         elif ":" in name and not os.path.isdir(name):
             method, arguments = "load_named", {"name": name}
         elif "/" in name:

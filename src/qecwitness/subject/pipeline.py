@@ -1,19 +1,14 @@
 """Names a pipeline, and drives it in a worker process."""
 
-import inspect
-import io
-import marshal
 import os
 import sys
 import threading
-import types
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import cloudpickle
 import msgspec
 import numpy as np
 import psutil
@@ -23,9 +18,9 @@ from qecwitness.errors import InputError
 from qecwitness.model.faults import Fault, Faults, Packed
 from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.subject.pickling import own_modules, pickled
 from qecwitness.subject.process import Closed, Crashed, Hung, Raised, WorkerProcess
 from qecwitness.subject.repair_path import FUNCTIONS, STAGES, Divergence, RepairPath
-from qecwitness.tracing.sources import is_users
 
 _HANDLER = "qecwitness.subject.pipeline_handler:PipelineHandler"
 _LOAD_SECONDS = 120.0
@@ -53,7 +48,8 @@ class PipelineSpec:
         program = None if python is None else os.fspath(python)
         if isinstance(pipeline, Pipeline):
             name = _name_of(pipeline)
-            return cls(os.path.basename(name or "pipeline"), name, _pickle(pipeline), program)
+            sent = pickled(pipeline, pipeline.stages.values(), "The pipeline")
+            return cls(os.path.basename(name or "pipeline"), name, sent, program)
         label = os.fspath(pipeline) if isinstance(pipeline, str | os.PathLike) else ""
         file, _, attribute = label.rpartition(":")
         if not file.lower().endswith(".py") or not attribute:
@@ -225,41 +221,9 @@ class PipelineProcess:
             raise Died(index, divergence) from None
 
 
-def _own_modules(pipeline: Pipeline) -> set[Any]:
-    modules = {
-        inspect.getmodule(getattr(stage, "func", stage)) for stage in pipeline.stages.values()
-    }
-    return {module for module in modules if is_users(getattr(module, "__file__", None) or "")}
-
-
 def _name_of(pipeline: Pipeline) -> str | None:
-    for module in _own_modules(pipeline):
+    for module in own_modules(pipeline.stages.values()):
         for name, value in vars(module).items():
             if value is pipeline and module.__name__ != "__main__":
                 return f"{os.path.abspath(module.__file__)}:{name}"
     return None
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps the file name of each function, which cloudpickle drops and tracing needs."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, types.CodeType):
-            return marshal.loads, (marshal.dumps(obj),)
-        return super().reducer_override(obj)
-
-
-def _pickle(pipeline: Pipeline) -> bytes:
-    """The caller's own modules go by value: a test file often cannot be imported by name."""
-    with ExitStack() as stack:
-        for module in _own_modules(pipeline):
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            _Pickler(buffer := io.BytesIO()).dump(pipeline)
-            return buffer.getvalue()
-        except Exception as error:
-            raise InputError(
-                f"The pipeline cannot be sent to its own process ({error}). "
-                "Name it as 'file.py:name' instead."
-            ) from None

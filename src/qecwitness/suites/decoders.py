@@ -19,6 +19,7 @@ from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.sector import find_sector
 from qecwitness.search.strategies.defaults import default_strategies, largest_unit
+from qecwitness.search.strategies.large_batch import LargeBatch
 from qecwitness.search.strategies.second_opinions import SecondOpinions
 from qecwitness.search.units import Job, Outcome, Strategy, Unit
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
@@ -146,6 +147,7 @@ class Plan:
                 doubt=verdict.doubt,
             ),
             SecondOpinions(model, promise, wrong=_wrong, differing=_differing, doubt=verdict.doubt),
+            LargeBatch(model, largest_unit(model)),
         ]
 
 

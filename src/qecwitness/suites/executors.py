@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -91,7 +92,8 @@ class _LocalExecutor(ThreadPoolExecutor):
             try:
                 if self._closed:
                     raise Closed
-                result = pickle.loads(process.call("run", task=task).tobytes())
+                reply = process.call("run", task=task, scratch=process.scratch)
+                result = pickle.loads(reply.tobytes())
             except (Crashed, Closed) as error:
                 process.close()
                 if self._closed:
@@ -106,7 +108,8 @@ class _LocalExecutor(ThreadPoolExecutor):
 class TaskHandler:
     """Runs in a local campaign worker. The pickles travel only between our own processes."""
 
-    def run(self, task: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def run(self, task: NDArray[np.uint8], scratch: str) -> NDArray[np.uint8]:
+        tempfile.tempdir = scratch  # which is removed even if this process is killed
         return _dump(pickle.loads(task.tobytes())())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from qecwitness.errors import InputError, UnsupportedModelError
+from qecwitness.errors import InputError, UnsupportedModelError, require_positive
 from qecwitness.model.traces import Failure
 from qecwitness.witness.format import Witness, failure_fields, save_witness
 from qecwitness.witness.script import save_script
@@ -46,9 +46,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{name}={value} would test nothing. Give a number above 0.")
+            require_positive(name, getattr(self, name))
         for name in ("max_weight", "seed"):
             value = getattr(self, name)
             if value is not None and value < 0:

@@ -18,17 +18,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from qecwitness.tracing import arrays
+from qecwitness.tracing.builtin_models import MODELS
 from qecwitness.tracing.containers import (
     SETS,
-    as_picked,
-    attach,
     each,
     is_symbolic,
     look_up,
-    pick,
     picked_of,
-    set_operation,
-    subset,
     surrender,
     unwrapped,
 )
@@ -36,29 +32,17 @@ from qecwitness.tracing.qubits import Qubits
 from qecwitness.tracing.scalars import (
     Choice,
     Number,
-    Proxy,
-    as_bit,
-    choice,
-    combine,
-    form_of,
-    from_bit,
-    number,
-    total,
-    truth_bit,
-    whole,
 )
 from qecwitness.tracing.sources import is_users
-from qecwitness.tracing.terms import TRUE, Bit, Now, Sum, Unmodelled, site
+from qecwitness.tracing.terms import TRUE, Now, Unmodelled, site
 
 _UNTOUCHED = (super, locals, globals, vars, dir, eval, exec, id, getattr, setattr, next, slice)
 _PASSING = (zip, enumerate, iter, dict, collections.deque, functools.reduce, functools.partial)
-_SET_METHODS = {
-    "intersection": "and",
-    "union": "or",
-    "difference": "sub",
-    "symmetric_difference": "xor",
-}
 _HARMLESS = (int, bool, str, operator.xor, operator.and_, operator.or_, operator.eq, operator.ne)
+_DRAINING = frozenset(("sum", "join", "bytes", "max", "min", "sorted", "from_bytes"))
+_PURE = frozenset(
+    ("int", "bool", "str", "list", "tuple", "set", "frozenset", "sorted", "sum", "abs")
+)
 _FAILED_MODEL = (Unmodelled, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -74,15 +58,6 @@ def callee(function: Any) -> Any:
     if any(function is untouched for untouched in _UNTOUCHED) or _is_own(function):
         return function
     return functools.partial(_call, function)
-
-
-def truth(value: Any) -> Any:
-    """Something with the truth value of `value`, and its symbol if it has one."""
-    if id(value) not in Now.trace.shadows:
-        return value
-    if (picked := picked_of(value)) and not isinstance(value, np.ndarray):
-        return from_bit(bool(value), Now.trace.any_of(picked.bits))
-    return value
 
 
 def hint(*values: Any) -> None:
@@ -167,7 +142,7 @@ def _call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     is_numpy = (
         module.startswith("numpy") or isinstance(owner, np.ndarray | np.ufunc) or sp.issparse(owner)
     )
-    model = _MODELS.get(name) if is_builtin or isinstance(owner, (list, tuple, *SETS)) else None
+    model = MODELS.get(name) if is_builtin or isinstance(owner, (list, tuple, *SETS)) else None
     if model is None and not is_numpy:
         if bound and is_symbolic(owner):
             Now.trace.lose(why)
@@ -209,126 +184,3 @@ def _length(container: Any) -> Any:
         return container.map(len)
     picked = picked_of(container)
     return picked.size() if picked else len(container)
-
-
-def _to_int(result: int, value: Any, base: int = 10) -> Any:
-    if isinstance(value, Number):
-        return number(result, form_of(value))
-    digits = [
-        form_of(
-            item.map(lambda text: int(text, base)) if isinstance(item, Choice) else int(item, base)
-        )
-        for item in each(value)
-    ]
-    return _positional(result, digits[::-1], base)
-
-
-def _from_bytes(result: int, data: Any, byteorder: str = "big") -> Any:
-    digits = [form_of(item) for item in each(data)]
-    return _positional(result, digits if byteorder == "little" else digits[::-1], 256)
-
-
-def _positional(result: int, digits: list[Sum], base: int) -> Any:
-    terms = ((b, w * base**place) for place, form in enumerate(digits) for b, w in form.terms())
-    return number(result, Sum.of(terms))
-
-
-def _to_text(result: str, value: Any, spec: str = "") -> Any:
-    bit = as_bit(value)
-    if bit is None:
-        raise Unmodelled
-    texts = [format(type(value.value)(digit), spec) for digit in (1, 0)]
-    return choice(result, [bit, bit ^ 1], texts)
-
-
-def _join(result: str, separator: str, items: Any) -> Any:
-    letters: list[Any] = []
-    for item in each(items):
-        if isinstance(item, Choice) and any(len(option) != 1 for option in item.options):
-            raise Unmodelled
-        letters += [*separator, *([item] if isinstance(item, Choice) else each(item))]
-    return attach(result, letters[len(separator) :])
-
-
-def _sum(result: Any, values: Any, start: Any = 0) -> Any:
-    if picked := picked_of(values):
-        terms = zip(picked.bits, map(whole, picked.items), strict=True)
-        return number(result, Sum.of(terms) + form_of(start))
-    return number(result, total([start, *each(values)]))
-
-
-def _truths(values: Any) -> list[Bit]:
-    if picked_of(values):
-        raise Unmodelled
-    return [truth_bit(truth(value)) for value in each(values)]
-
-
-def _count(result: int, values: Any, wanted: Any) -> Any:
-    if picked_of(values) or (isinstance(values, str) and len(wanted) != 1):
-        raise Unmodelled
-    return number(result, total([combine("eq", value, wanted) for value in each(values)]))
-
-
-def _extreme(gate: str) -> Callable[..., Any]:
-    def model(result: Any, *values: Any) -> Any:
-        bits = [as_bit(value) for value in (each(values[0]) if len(values) == 1 else values)]
-        if None in bits or picked_of(values[0]):
-            raise Unmodelled
-        return from_bit(result, getattr(Now.trace, gate)(bits))
-
-    return model
-
-
-def _collect(result: Any, values: Any) -> Any:
-    picked = as_picked(values)
-    return pick(result, picked.bits, picked.items)
-
-
-def _sorted(result: Any, values: Any) -> Any:
-    picked = as_picked(values)
-    order = sorted(range(len(picked.items)), key=picked.items.__getitem__)
-    return pick(result, [picked.bits[i] for i in order], [picked.items[i] for i in order])
-
-
-def _set_method(name: str) -> Callable[..., Any]:
-    return lambda result, left, right: set_operation(name, result, left, right)
-
-
-def _disjoint(result: bool, left: Any, right: Any) -> Any:
-    one, other = as_picked(left), as_picked(right)
-    shared = (Now.trace.all_of([one.holds(item), other.holds(item)]) for item in one.places)
-    return from_bit(result, Now.trace.any_of(shared) ^ 1)
-
-
-def _absolute(_: Any, value: Proxy) -> Any:
-    return abs(value)
-
-
-_MODELS: dict[str, Callable[..., Any]] = {
-    "int": _to_int,
-    "float": lambda result, value: number(result, form_of(value)),
-    "from_bytes": _from_bytes,
-    "bool": lambda result, value: from_bit(result, truth_bit(truth(value))),
-    "str": _to_text,
-    "format": _to_text,
-    "join": _join,
-    "bytes": lambda result, values: attach(result, list(each(values))),
-    "sum": _sum,
-    "any": lambda result, values: from_bit(result, Now.trace.any_of(_truths(values))),
-    "all": lambda result, values: from_bit(result, Now.trace.all_of(_truths(values))),
-    "max": _extreme("any_of"),
-    "min": _extreme("all_of"),
-    "abs": _absolute,
-    "divmod": lambda _, a, b: (combine("floordiv", a, b), combine("mod", a, b)),
-    "count": _count,
-    **dict.fromkeys(("list", "tuple", "set", "frozenset", "copy"), _collect),
-    "sorted": _sorted,
-    "issubset": lambda result, small, large: from_bit(result, subset(small, large)),
-    "issuperset": lambda result, large, small: from_bit(result, subset(small, large)),
-    "isdisjoint": _disjoint,
-    **{method: _set_method(name) for method, name in _SET_METHODS.items()},
-}
-_DRAINING = frozenset(("sum", "join", "bytes", "max", "min", "sorted", "from_bytes"))
-_PURE = frozenset(
-    ("int", "bool", "str", "list", "tuple", "set", "frozenset", "sorted", "sum", "abs")
-)

@@ -17,8 +17,8 @@ import stim
 from numpy.typing import NDArray
 
 from qecwitness.model import gf2
-from qecwitness.model.faults import row_indices
 from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.model.sparse import row_indices
 from qecwitness.reference.repair import replenish
 from qecwitness.tracing.qubits import Operation, Qubits, as_circuit
 from qecwitness.tracing.states import RANDOM_SHOTS, CodeState, Live

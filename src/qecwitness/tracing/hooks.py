@@ -1,15 +1,15 @@
-"""What instrumented code runs in place of Python's own operations. See `instrument`."""
+"""What instrumented code runs in place of Python's own operations. See `rewriting`."""
 
-import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from qecwitness.tracing import arrays
-from qecwitness.tracing.calls import callee, hint, modelled, truth
+from qecwitness.tracing.builtin_models import truth
+from qecwitness.tracing.calls import callee, hint, modelled
 from qecwitness.tracing.containers import (
     SETS,
     Picked,
@@ -21,13 +21,13 @@ from qecwitness.tracing.containers import (
     is_symbolic,
     look_up,
     pick,
-    picked_of,
     set_operation,
     shadow_of,
     subset,
     surrender,
     unwrapped,
 )
+from qecwitness.tracing.merging import appended, choose, gather, merged, quantify
 from qecwitness.tracing.scalars import (
     OPERATORS,
     Choice,
@@ -37,16 +37,22 @@ from qecwitness.tracing.scalars import (
     is_live,
     plain,
     real,
-    select,
     truth_bit,
 )
-from qecwitness.tracing.terms import TRUE, Bit, Now, Unmodelled
+from qecwitness.tracing.terms import TRUE, Now, Unmodelled
 
-__all__ = ["callee", "each", "surrender", "truth"]
+__all__ = [
+    "appended",
+    "callee",
+    "choose",
+    "each",
+    "gather",
+    "merged",
+    "quantify",
+    "surrender",
+    "truth",
+]
 
-Lazy = Callable[[], Any]
-
-_MOST_LOOKED_AHEAD = 50_000
 _SHORTEST_HINTED = 8
 
 
@@ -244,109 +250,3 @@ def formatted(value: Any, spec: str = "") -> Any:
 def subject(value: Any) -> Any:
     """For `match`, which looks at types."""
     return value.pin() if isinstance(value, Choice) else value
-
-
-def _evaluate(lazy: Lazy, happens: bool) -> Any:
-    """Raises `Unmodelled` in place of an error that the real run would not have met."""
-    if happens:
-        return lazy()
-    try:
-        with Now.trace.speculating():
-            return lazy()
-    except Exception:
-        raise Unmodelled from None
-
-
-def merged(test: Any, if_true: Lazy, if_false: Lazy) -> Any:
-    """One value for both ways of a branch, so that the path need not fork; or else None."""
-    if not is_live(test):
-        return None
-    try:
-        one, other = _evaluate(if_true, False), _evaluate(if_false, False)
-        return select(truth_bit(test), plain(one if test.value else other), one, other)
-    except Unmodelled:
-        return None
-
-
-def choose(test: Any, if_true: Lazy, if_false: Lazy) -> Any:
-    value = merged(test, if_true, if_false)
-    return value if value is not None else if_true() if test else if_false()
-
-
-def appended(test: Any, container: Lazy, method: str, lazy: Lazy) -> bool:
-    """Does `if test: container.append(item)` without a fork, if it can."""
-    if not is_live(test):
-        return False
-    try:
-        owner, value = _evaluate(container, False), _evaluate(lazy, False)
-        if type(owner) not in (list, set) or is_symbolic(value):
-            return False
-        picked = as_picked(owner)
-        if type(owner) is set and value in picked.items:
-            return False
-    except Unmodelled:
-        return False
-    if test.value:
-        getattr(owner, method)(value)
-    picked.add(truth_bit(test), value, bool(test.value))
-    attach(owner, picked)
-    return True
-
-
-Clauses = Callable[[Iterable[Any]], Iterator[tuple[Lazy, Lazy]]]
-
-
-def gather(name: str, source: Any, clauses: Clauses) -> Any:
-    """A comprehension without effects. `clauses` gives its condition and item for each input."""
-    trace, picked, kind = Now.trace, picked_of(source), {"list": list, "set": set}[name]
-    presence = iter(picked.bits) if picked else itertools.repeat(TRUE)
-    bits: list[Bit] = []
-    items, kept = [], []
-    for (condition, lazy), present in zip(
-        clauses(picked.items if picked else each(source)), presence, strict=False
-    ):
-        here = trace.value(present)
-        try:
-            test = _evaluate(condition, here)
-            if not is_live(test) and not plain(test):
-                continue
-            taken = here and bool(plain(test))
-            bits.append(trace.all_of([present, truth_bit(test)]))
-            items.append(_evaluate(lazy, taken))
-            kept += items[-1:] * taken
-        except Unmodelled:
-            del bits[len(items) :]
-            trace.lose(None)
-    if all(bit == TRUE for bit in bits):
-        return kind(kept)
-    if is_symbolic(items):
-        for bit in bits:
-            trace.guard(bit, trace.value(bit))
-        return kind(kept)
-    return modelled(kind(kept), "a comprehension", pick, kind(kept), bits, items)
-
-
-def quantify(decisive: bool, source: Any, clauses: Clauses) -> list[Any]:
-    """The items that `any` or `all` could come to, for a generator without effects."""
-    trace, picked = Now.trace, picked_of(source)
-    presence = iter(picked.bits) if picked else itertools.repeat(TRUE)
-    inputs = picked.items if picked else each(source)
-    # Looking past the real answer must not use up an iterator that the program reads again.
-    may_look_ahead = isinstance(source, zip | enumerate) or not isinstance(source, Iterator)
-    results, decided = [], False
-    for (condition, lazy), present in zip(clauses(inputs), presence, strict=False):
-        here = trace.value(present) and not decided
-        try:
-            test = _evaluate(condition, here)
-            if not is_live(test) and not plain(test):
-                continue
-            value = truth(_evaluate(lazy, here and bool(plain(test))))
-        except Unmodelled:
-            continue
-        bit = trace.all_of([present, truth_bit(test), truth_bit(value) ^ (not decisive)])
-        hit = trace.value(present) and bool(plain(test)) and bool(plain(value)) == decisive
-        results.append(from_bit(hit == decisive, bit ^ (not decisive)))
-        decided |= hit
-        if decided and (bit == TRUE or not may_look_ahead or len(results) > _MOST_LOOKED_AHEAD):
-            break
-    return results

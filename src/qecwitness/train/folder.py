@@ -20,6 +20,10 @@ RUN_FILE = "run.json"
 PROGRESS_FILE = "progress.json"
 
 
+class _Options(msgspec.Struct):
+    given: list[str] = []
+
+
 class Progress(msgspec.Struct):
     """What a checkpoint needs beyond the trainer's own state.
 
@@ -32,6 +36,15 @@ class Progress(msgspec.Struct):
     starts: list[int] = []
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+
+
+def earlier_defaults(out: Path) -> dict[str, Any]:
+    """The settings that the run in `out`, if there is one, is not known to have been given."""
+    if not (out / RUN_FILE).is_file():
+        return {}
+    given = _read(out / RUN_FILE, _Options).given
+    earlier = _read(out / RUN_FILE, dict[str, Any])
+    return {name: value for name, value in earlier.items() if name not in given}
 
 
 def check_usable(out: Path, settings: dict[str, Any]) -> None:
@@ -55,9 +68,10 @@ def check_usable(out: Path, settings: dict[str, Any]) -> None:
 
 
 @contextmanager
-def claim(out: Path, settings: dict[str, Any]) -> Iterator[None]:
+def claim(out: Path, settings: dict[str, Any], given: list[str]) -> Iterator[None]:
     """Creates or reopens a run. The lock ends with the process, however that ends."""
-    content = msgspec.json.format(msgspec.json.encode({"format": FORMAT} | settings)) + b"\n"
+    run = {"format": FORMAT} | settings | {"given": given}
+    content = msgspec.json.format(msgspec.json.encode(run)) + b"\n"
     try:
         write_atomically(out / RUN_FILE, content, replace=False)
     except FileExistsError:

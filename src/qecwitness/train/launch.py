@@ -21,6 +21,10 @@ from qecwitness.train.course import Course, path_to
 from qecwitness.train.journal import METRICS_FILE, Record, open_wandb, read_records, say
 from qecwitness.train.witnesses import with_kin, witness_events
 
+_TRIAL_EPISODES = 32
+_WIDTH_PER_THREAD = 64
+"""Narrower matrices are too small to share out well."""
+
 
 class Outcome(NamedTuple):
     """A finished run: its policy's folder and level, and its last record of held-out episodes."""
@@ -49,7 +53,7 @@ def train(
         witnesses: files that `qecwitness test` wrote, or folders of them, to rehearse.
         url: a running `qecwitness serve` to take episodes from.
         wandb: a Weights & Biases project to report to as well.
-        threads: torch's threads; by default one for the small model, and all for any other.
+        threads: torch's threads; by default one for each 64 of a small model's width, else all.
         options: fields of `recipes.Recipe`, such as `model` and `steps`. None is the default.
     """
     began, out = (time.monotonic(), time.process_time()), Path(out).expanduser()
@@ -60,9 +64,11 @@ def train(
     with ExitStack() as stack:
         client = stack.enter_context(DecoderClient(url))
         target = client.level(level)
-        recipe = recipes.resolve(stage, target, start and start[1], given)
+        kept = folder.earlier_defaults(out)
+        recipe = recipes.resolve(stage, target, start and start[1], given, kept)
         if recipe.teacher == "optimal":
             teacher(target, "optimal")  # refuses a level that is too large
+        client.sample(_TRIAL_EPISODES, target, seed=0)  # refuses one that cannot be balanced
         events = witness_events(list(map(Path, witnesses)), target)
         settings = msgspec.to_builtins(recipe) | {
             "level": target.name,
@@ -86,9 +92,10 @@ def train(
         if recipe.model != recipes.SMALL:
             say(f"Loading {recipe.model}")
         card, speaker = open_model(recipe, start, levels)
-        # The small model's matrices are too small to share out well.
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(threads or (torch.get_num_threads() if card.base else 1))
+        available = torch.get_num_threads()
+        useful = available if card.base else speaker.model.config.n_embd // _WIDTH_PER_THREAD
+        stack.callback(torch.set_num_threads, available)
+        torch.set_num_threads(threads or max(1, min(available, useful)))
         if len(events):
             if first == target.name:
                 policy = TrainedPolicy(recipe.model, card, target, speaker.model, speaker.tokenizer)
@@ -96,7 +103,7 @@ def train(
                 taught = teacher(target, recipe.teacher).predict
                 events = with_kin(events, target, policy.predict, taught)
             say(f"Syndromes to rehearse: {len(events)}")
-        stack.enter_context(folder.claim(out, settings))
+        stack.enter_context(folder.claim(out, settings, sorted(given)))
         wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
         course = Course(levels, recipe.steps)
         fit(Session(recipe, out, card, speaker, client, course, events), wandb_run, began)

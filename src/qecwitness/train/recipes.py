@@ -49,7 +49,14 @@ _NEW_SMALL: _Defaults = {
     "sft": {"steps": 8000, "batch_size": 192, "learning_rate": 3e-3},
     "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 1e-3},
 }
-_LARGE_LEVEL = {"steps": 36_000, "width": 128, "layers": 4}
+_LARGE_LEVEL = {
+    "steps": 24_000,
+    "batch_size": 384,
+    "width": 128,
+    "layers": 4,
+    # Left to work out the net parities itself, the model makes twice the errors in a given time.
+    "prompt_style": "parity",
+}
 _TRAINED_SMALL: _Defaults = {
     "sft": {"steps": 1000, "batch_size": 192, "learning_rate": 5e-4},
     "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 2e-4},
@@ -98,8 +105,15 @@ def with_preset(preset: str | None, options: dict[str, Any]) -> dict[str, Any]:
     return {"model": SMALL} | (PRESETS[preset] if preset else {}) | given
 
 
-def resolve(stage: Stage, level: Level, start: Card | None, given: dict[str, Any]) -> Recipe:
-    """Fills in the defaults. `start` is the card of `model`, if that is a trained policy."""
+def resolve(
+    stage: Stage, level: Level, start: Card | None, given: dict[str, Any], kept: dict[str, Any]
+) -> Recipe:
+    """Fills in the defaults.
+
+    Args:
+        start: the card of `model`, if that is a trained policy.
+        kept: the defaults that a run to be resumed began with, which a release may have changed.
+    """
     if stage not in _NEW_SMALL:
         raise InputError(f"stage={stage!r} is unknown. Use 'sft' or 'grpo'.")
     new = given["model"] == SMALL
@@ -114,6 +128,7 @@ def resolve(stage: Stage, level: Level, start: Card | None, given: dict[str, Any
     if start is not None:
         inherited = ("prompt_style", "lora_rank", "load_in_4bit", "attention")
         defaults |= {name: getattr(start, name) for name in inherited}
+    defaults |= {name: kept[name] for name in defaults.keys() & kept.keys()}
     try:
         recipe = msgspec.convert(defaults | given | {"stage": stage}, Recipe)
     except msgspec.ValidationError as error:
@@ -121,10 +136,10 @@ def resolve(stage: Stage, level: Level, start: Card | None, given: dict[str, Any
     _check_ranges(recipe)
     if not new and given.keys() & {"width", "layers"}:
         raise InputError("--width and --layers size a new model. Leave them out with --model.")
-    if small and (recipe.lora_rank or recipe.load_in_4bit or recipe.prompt_style != "compact"):
+    if small and (recipe.lora_rank or recipe.load_in_4bit or recipe.prompt_style == "geometry"):
         raise InputError(
-            "The small model trains all its weights, on compact prompts. For LoRA, 4-bit loading "
-            "or geometry prompts, name a pretrained model with --model."
+            "The small model trains all its weights, on compact or parity prompts. For LoRA, 4-bit "
+            "loading or geometry prompts, name a pretrained model with --model."
         )
     if start is not None and recipe.lora_rank != start.lora_rank:
         raise InputError(

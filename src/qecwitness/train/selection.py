@@ -5,20 +5,18 @@ so the best answer to each stays what it was.
 """
 
 import numpy as np
-import pymatching
-import scipy.sparse as sp
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
-from qecwitness.gym.bits import pack, unpack
 from qecwitness.gym.levels import Level
+from qecwitness.model.dem import Decomposition
 from qecwitness.model.faults import Packed
 from qecwitness.model.noise import MAX_P
+from qecwitness.reference.matching import ClassBound, relaxations
 
 _FLATTENING = 0.4
 """A syndrome that came n times is chosen in proportion to n to this power."""
 
-_CLOSE_GAP, _GAP_SCALE = 5.0, 3.0
+_CLOSE_GAP, _GAP_SCALE, _WIDEST_GAP = 5.0, 3.0, 300.0
 
 
 def source_of(level: Level) -> Level | str:
@@ -34,7 +32,7 @@ def source_of(level: Level) -> Level | str:
 class Selector:
     def __init__(self, level: Level) -> None:
         # On a small level the rare syndromes are the hard ones. On a large one nearly all are rare.
-        self._gaps = None if level.has_optimum else _Gaps.of(level)
+        self._gaps = None if level.has_optimum else _Gaps(level)
 
     def __call__(
         self, events: Packed, count: int, random: np.random.Generator
@@ -62,35 +60,17 @@ def _distinct(events: Packed) -> tuple[Packed, NDArray[np.intp], NDArray[np.intp
 class _Gaps:
     """How much heavier the best matching in the other class is. A small gap is a close call."""
 
-    def __init__(self, edges: sp.csc_array, costs: NDArray[np.float64]) -> None:
-        _, component = connected_components(edges.T @ edges, directed=False)
-        self._joined = np.flatnonzero(component == component[-1])
-        self._nodes = edges.shape[1]
-        self._matching = pymatching.Matching.from_check_matrix(
-            sp.csc_matrix(edges[:, self._joined].T), costs, merge_strategy="smallest-weight"
-        )
-
-    @classmethod
-    def of(cls, level: Level) -> "_Gaps | None":
-        """None unless there is one observable along a boundary, where it can stand as a node."""
+    def __init__(self, level: Level) -> None:
         parts = level.target.decomposition.parts
-        edges = sp.hstack([parts.detectors, parts.observables], "csc", np.int32)
-        if level.num_observables > 1 or edges.sum(axis=1).max() > 2:
-            return None
-        gaps = cls(edges, np.abs(parts.costs))
-        try:
-            gaps(np.zeros((1, (level.num_detectors + 7) // 8), np.uint8))
-        except ValueError:  # no fault flips the observable unseen, so there is no other class
-            return None
-        return gaps
+        joined = relaxations(Decomposition.of_whole(parts), np.abs(parts.costs))[0]
+        self._mask = np.packbits(joined.detectors, bitorder="little")
+        self._bounds = [ClassBound(joined, index) for index in range(level.num_observables)]
 
     def __call__(self, events: Packed) -> NDArray[np.float64]:
+        """0 throughout where an observable lies along no boundary, as on a torus."""
         # Without the detectors of the other basis, far fewer syndromes are distinct.
-        rows, places, _ = _distinct(pack(unpack(events, self._nodes).take(self._joined, axis=1)))
-        bits = unpack(rows, len(self._joined))
-        weights = []
-        for flipped in (0, 1):
-            bits[:, -1] = flipped
-            weights.append(self._matching.decode_batch(bits, return_weights=True)[1])
-        gaps: NDArray[np.float64] = np.abs(weights[0] - weights[1])[places]
-        return gaps
+        rows, places, _ = _distinct(events & self._mask)
+        kept, flipped = np.array([0]), np.array([1])
+        gaps = np.min([abs(weigh(rows, kept) - weigh(rows, flipped)) for weigh in self._bounds], 0)
+        least: NDArray[np.float64] = np.minimum(gaps, _WIDEST_GAP)[places]
+        return least

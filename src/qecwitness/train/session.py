@@ -113,7 +113,7 @@ def open_model(
     if start:
         model, tokenizer = load_saved(start[0], card, trainable=True)
         if card.base is None:
-            tokenizer = small_model.add_words(model, tokenizer, levels)
+            tokenizer = small_model.add_words(model, tokenizer, levels, recipe.prompt_style)
     elif card.base is None:
         model, tokenizer = small_model.new_model(recipe, levels)
     else:

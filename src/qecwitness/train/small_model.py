@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from qecwitness.errors import InputError
-from qecwitness.gym.bits import pack
 from qecwitness.gym.frames import NO_CORRECTION
 from qecwitness.gym.levels import Level
+from qecwitness.gym.prompts import PromptStyle
 from qecwitness.train.recipes import HEAD_SIZE, Recipe
 
 _END, _UNKNOWN = "<end>", "<unknown>"
@@ -19,11 +18,11 @@ _LEAST_POSITIONS = 160  # room to go on to L3_stretch later
 
 def new_model(recipe: Recipe, levels: Sequence[Level]) -> tuple[Any, Any]:
     """GPT-2's fused LayerNorm and learned positions make it a quarter quicker than Llama."""
-    tokenizer = _tokenizer([_END, _UNKNOWN], levels)
+    tokenizer = _tokenizer([_END, _UNKNOWN], levels, recipe.prompt_style)
     config = AutoConfig.for_model(
         "gpt2",
         vocab_size=len(tokenizer),
-        n_positions=max(_LEAST_POSITIONS, *map(_positions, levels)),
+        n_positions=max(_LEAST_POSITIONS, _positions(levels, recipe.prompt_style)),
         n_embd=recipe.width,
         n_layer=recipe.layers,
         n_head=recipe.width // HEAD_SIZE,
@@ -43,30 +42,26 @@ def new_model(recipe: Recipe, levels: Sequence[Level]) -> tuple[Any, Any]:
         raise InputError(f"attention={recipe.attention!r}: {error} Try eager or sdpa.") from None
 
 
-def add_words(model: Any, tokenizer: Any, levels: Sequence[Level]) -> Any:
+def add_words(model: Any, tokenizer: Any, levels: Sequence[Level], style: PromptStyle) -> Any:
     """Makes room in a trained small model for the words of new levels. Gives the new tokenizer."""
-    if max(map(_positions, levels)) > model.config.n_positions:
+    if _positions(levels, style) > model.config.n_positions:
         raise InputError(
             f"The prompts of {levels[-1].name} are too long for this model. Leave out --model."
         )
     known = tokenizer.get_vocab()
-    tokenizer = _tokenizer(sorted(known, key=known.get), levels)
+    tokenizer = _tokenizer(sorted(known, key=known.get), levels, style)
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     return tokenizer
 
 
-def _positions(level: Level) -> int:
-    return len(_longest_prompt(level)) + level.num_qubits + 1
+def _positions(levels: Sequence[Level], style: PromptStyle) -> int:
+    return max(len(level.prompts.vocabulary(style)) + level.num_qubits + 1 for level in levels)
 
 
-def _longest_prompt(level: Level) -> list[str]:
-    return level.prompts(pack(np.ones((1, level.num_detectors), np.uint8)), "compact")[0].split()
-
-
-def _tokenizer(known: list[str], levels: Sequence[Level]) -> Any:
+def _tokenizer(known: list[str], levels: Sequence[Level], style: PromptStyle) -> Any:
     words = [*known, NO_CORRECTION]
     for level in levels:
-        words += _longest_prompt(level)
+        words += level.prompts.vocabulary(style)
         # Only the Pauli that the readout sees: no other can earn anything.
         words += [f"{q}:{'Z' if b == 'X' else 'X'}" for q, b in enumerate(level.readout.bases)]
     vocabulary = {word: index for index, word in enumerate(dict.fromkeys(words))}

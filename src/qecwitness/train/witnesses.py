@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from qecwitness.errors import InputError
-from qecwitness.gym.bits import from_ints, mask_of
+from qecwitness.gym.bits import from_ints
 from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
+from qecwitness.model.gf2 import mask_of
 from qecwitness.policy.sameness import difference
 from qecwitness.train.journal import say
 from qecwitness.witness.decoder import read_case, read_script

@@ -19,7 +19,7 @@ from qecwitness.reference.likeliest import Undecided
 from qecwitness.subject.bench import PROOF_STEPS, Bench, DecoderFailure, Script
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
 from qecwitness.subject.session import Rewrite, Setup
-from qecwitness.witness.format import Witness, failure_fields, find_code, not_a_witness
+from qecwitness.witness.format import Limit, Witness, failure_fields, find_code, not_a_witness
 
 # A randomised decoder fails only some of the time, so a replay that passes is tried again.
 _MOST_ATTEMPTS, _RETRY_SECONDS = 30, 1.0
@@ -47,8 +47,8 @@ class DecoderCase(Struct, kw_only=True):
     reference: NamedDecoder | None = None
     promise: int
     strict: bool = False
-    deadline: float
-    memory_gb: float | None = None
+    deadline: Limit
+    memory_gb: Limit | None = None
     atoms: list[Symptom]
     batches: list[list[list[int]]]
     probe: int = 0
@@ -110,7 +110,6 @@ def read_case(witness: Witness, path: Path) -> DecoderCase:
         "a batch is empty": all(case.batches),
         "probe is not in the last batch": 0 <= case.probe < len((case.batches or [[[]]])[-1]),
         "a shot names no listed atom": all(0 <= a < len(case.atoms) for s in shots for a in s),
-        "deadline is not above 0": case.deadline > 0,
     }
     for complaint, holds in checks.items():
         if not holds:

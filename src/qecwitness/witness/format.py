@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ from qecwitness.model.traces import Failure
 FORMAT = 1
 
 T = TypeVar("T")
+Limit = Annotated[float, msgspec.Meta(gt=0)]
+"""A case's time or memory. At 0 or less, any subject would seem to hang or crash."""
 
 
 class Witness(Failure, kw_only=True):

@@ -16,7 +16,7 @@ from qecwitness.reference.likeliest import Undecided
 from qecwitness.reference.promise import Promise
 from qecwitness.subject.pipeline import Definition, Died, PipelineProcess, PipelineSpec
 from qecwitness.subject.repair_path import STAGES, Divergence, RepairPath, brief, listed
-from qecwitness.witness.format import Witness, failure_fields, find_code, not_a_witness
+from qecwitness.witness.format import Limit, Witness, failure_fields, find_code, not_a_witness
 
 _BUG_CLASSES = {
     "extraction": "syndrome extraction",
@@ -41,9 +41,9 @@ class Case(msgspec.Struct, kw_only=True):
     errors: str
     sites: list[int]
     rounds: int
-    deadline: float
+    deadline: Limit
     least_distance: int = 1
-    memory_gb: float | None = None
+    memory_gb: Limit | None = None
     earlier: list[list[dict[str, int | str]]] = []
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from qecwitness.errors import require_positive
 from qecwitness.model.traces import Failure
 from qecwitness.witness.format import load_witness
 
@@ -26,6 +27,7 @@ def replay(
         deadline: the seconds after which an input counts as a hang.
         announce: told which code is about to run, before it does.
     """
+    require_positive("deadline", deadline)
     path = Path(witness)
     loaded = load_witness(path)
     kind = importlib.import_module(f"qecwitness.witness.{loaded.subject}")

@@ -84,8 +84,8 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
             options = msgspec.convert(fields, _ResetOptions)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise InputError(
-                f"{str(error)[:200]}. Reset takes level, prompt_style (geometry or compact), "
-                "distribution (training or natural), seed and client_id."
+                f"{str(error)[:200]}. Reset takes level, prompt_style (geometry, compact or "
+                "parity), distribution (training or natural), seed and client_id."
             ) from None
         self._client_id = options.client_id or self._client_id or session_client.get()
         (observation,) = self._engine.reset(

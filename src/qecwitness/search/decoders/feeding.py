@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import time
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ from qecwitness.subject.session import LoadFailure, Session, Setup
 _CALL_SECONDS = 0.1
 _SPLIT = 32
 _MOST_DEATHS = {"crash": 24, "hang": 5}
+_NO_MEMORY = re.compile("(?i)memory|SIGKILL")
 # Around the widths of bytes, words and vector registers, where batching code tends to slip.
 _ODD_BATCHES = [1, 2, 3, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1025]
 
@@ -127,7 +129,9 @@ class Feeder:
         try:
             while start < count:
                 size = self.pace.size(self._sort, self._until - time.monotonic())
-                if unit.restart_after and start == half:
+                if unit.one_call:
+                    size = count
+                elif unit.restart_after and start == half:
                     if time.monotonic() + self._session.compile_seconds > self._until:
                         raise _GiveUp
                     self._session.live = False
@@ -144,7 +148,8 @@ class Feeder:
         """Whether these faults, or some of them, failed."""
         session, fed, strategy = self._session, self._fed, self._sort
         spent = any(self._deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
-        late = time.monotonic() + self.pace.usual_shot > self._until
+        shots = stop - start if self._unit.one_call else 1
+        late = time.monotonic() + shots * self.pace.usual_shot > self._until
         if spent or (late and self._unit.index + start):
             raise _GiveUp
         try:
@@ -164,6 +169,8 @@ class Feeder:
 
     def _narrow(self, error: Misbehaviour, call: Call) -> None:
         fed, shots = self._fed, call.stop - call.start
+        if self._unit.one_call and (error.kind == "hang" or _NO_MEMORY.search(error.cause)):
+            raise _GiveUp  # a decoder may fairly need time and memory in proportion to its batch
         if error.kind in self._deaths:
             self._deaths[error.kind] += 1
         if error.kind == "hang":

@@ -5,14 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from qecwitness.model.faults import (
-    Fault,
-    FaultModel,
-    Faults,
-    fault_weights,
-    row_indices,
-    stack_faults,
-)
+from qecwitness.model.faults import Fault, FaultModel, Faults, fault_weights, stack_faults
+from qecwitness.model.sparse import row_indices
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.units import Outcome, Strategy, Unit
 

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qecwitness.model.faults import Faults, cancel_repeats
+from qecwitness.model.faults import Faults, cancel_repeats, combinations
 from qecwitness.search.units import Outcome, Strategy, Unit
 
 _AFFORDABLE = 30_000_000
@@ -54,21 +53,3 @@ class Exhaustive(Strategy):
         leads = self._weight <= self._promise and affordable and not self._refuted
         self.share = 4 if self._weight <= 1 else 10 if leads else 0.5
         return combinations((steps * stride + self._offset) % total, self._atoms, weight)
-
-
-def combinations(ranks: NDArray[np.int64], atoms: int, weight: int) -> Faults:
-    """The faults with these numbers, where {a > b > c} is number C(a,3) + C(b,2) + C(c,1)."""
-    faults = np.empty((len(ranks), weight), np.int32)
-    for slot in range(weight):
-        left = weight - slot
-        if left == 1:
-            chosen = ranks
-        elif left == 2:
-            chosen = ((1 + np.sqrt(1 + 8 * ranks)) / 2).astype(np.int64)
-            ranks = ranks - chosen * (chosen - 1) // 2
-        else:
-            table = np.array([math.comb(atom, left) for atom in range(atoms - slot)])
-            chosen = np.searchsorted(table, ranks, side="right") - 1
-            ranks = ranks - table[chosen]
-        faults[:, slot] = chosen
-    return faults
