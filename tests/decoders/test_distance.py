@@ -79,7 +79,7 @@ def test_hyperedges_count(tmp_path):
 
 @given(sparse_models())
 def test_folding_never_raises_the_distance(dem):
-    folded = fold(Target("model", dem).model).model
+    folded = fold(Target("model", dem).model)
     lines = [f"error(0.1) {folded.atom(atom)}" for atom in range(folded.num_atoms)]
     assert true_distance(stim.DetectorErrorModel("\n".join(lines))) <= true_distance(dem)
 

@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import stand_ins
@@ -65,6 +66,15 @@ def test_a_fixed_decoder_passes_the_witness_and_its_script(tmp_path):
     source.write_text(template.format("0"))
     assert qw.replay(finding.witness) is None
     assert subprocess.run([sys.executable, finding.script]).returncode == 0
+
+
+def test_a_script_gives_the_decoder_what_certain_errors_add_too(tmp_path):
+    dem = stim.DetectorErrorModel("error(1) D1 D3\nerror(0.1) D3 D10 L0\nerror(0.1) D3")
+    (tmp_path / "mine.py").write_text("make = lambda m: lambda e: [0] * (1 + int(e[1] & e[10]))")
+    run = qw.test(dem, f"{tmp_path}/mine.py:make", out=tmp_path, **QUICK)
+    [finding] = run.findings
+    assert (finding.kind, finding.syndrome) == ("malformed", [1, 10])
+    assert "BATCHES = [[[1, 10]]]" in Path(finding.script).read_text()
 
 
 def test_history_is_shrunk_to_the_one_shot_that_matters(tmp_path):

@@ -55,7 +55,7 @@ def test_a_resumed_adapter_is_that_of_its_checkpoint(tmp_path, chat_model, quick
 
 def test_answering_does_not_change_the_gradients_of_a_4_bit_model(chat_model):
     level = load_level("L1_warmup")
-    recipe = resolve("sft", level, None, {"model": str(chat_model), "load_in_4bit": True})
+    recipe = resolve("sft", level, None, {"model": str(chat_model), "load_in_4bit": True}, {})
     speaker = open_model(recipe, None, [level])[1]
     batch = padded([Example([5, 6, 7], [8, 9, 0])], 0)
     adapters = [weight for weight in speaker.model.train().parameters() if weight.requires_grad]

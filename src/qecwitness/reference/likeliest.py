@@ -152,23 +152,22 @@ class Likeliest:
         The search is quickest if `observable` tells the class from its likelier rivals.
         """
         effort.spend(2)
-        if self.floor(syndrome, observable, flips) > limit + _TOLERANCE:
+        if self.rules_out(syndrome, observable, flips, limit + _TOLERANCE):
             return math.inf
         found = self.leaders(
             syndrome, margin=0, effort=effort, among=(flips,), limit=limit, observable=observable
         )
         return found[0].cost if found else math.inf
 
-    def floor(self, syndrome: Packed, observable: int, flips: int) -> float:
-        """A quick lower bound on every class that agrees with `flips` on `observable`."""
+    def rules_out(self, syndrome: Packed, observable: int, flips: int, limit: float) -> bool:
+        """Quickly proves that classes that agree with `flips` on `observable` cost over `limit`."""
         flipped = np.array([(flips ^ self._flips) >> observable & 1])
         syndromes = (syndrome ^ self._syndrome)[None]
-        bounds = self._class_bounds(observable)
-        return max((float(bound(syndromes, flipped)[0]) for bound in bounds), default=0)
+        return any(bound(syndromes, flipped)[0] > limit for bound in self._class_bounds(observable))
 
     def _build_class_bounds(self, observable: int) -> list[ClassBound]:
-        """Every other relaxation holds the observables."""
-        usable = [] if self._unseen_parts else self._relaxations[::2]
+        """Every other relaxation holds the observables. The whole one most often suffices."""
+        usable = [] if self._unseen_parts else self._relaxations[::-2]
         return [ClassBound(relaxation, observable) for relaxation in usable]
 
     @cached_property

@@ -1,5 +1,6 @@
 """PyMatching on our own edges: the best matching's class, and lower bounds on any explanation."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,31 +126,37 @@ class ClassBound:
     """
 
     def __init__(self, relaxation: Relaxation, observable: int) -> None:
-        detectors, edges, flips, weights = relaxation
-        count, odd = edges.shape[1], flips[:, [observable]].toarray().ravel()
+        self._relaxation, self._observable = relaxation, observable
+
+    @cached_property
+    def _bound(self) -> tuple[MatchingBound, Packed] | None:
+        """With the added detectors. On a long circuit it takes a second, so it waits for a use."""
+        detectors, edges, flips, weights = self._relaxation
+        count, odd = edges.shape[1], flips[:, [self._observable]].toarray().ravel()
         inner = np.flatnonzero(np.diff(edges.indptr) == 2)
         tails, heads = (2 * edges.indices[edges.indptr[inner] + end] for end in (0, 1))
         links = np.append(tails, tails + 1), np.append(heads + odd[inner], heads + 1 - odd[inner])
         cover = sp.csr_array((np.ones(2 * len(inner)), links), shape=(2 * count, 2 * count))
         copies = connected_components(cover, directed=False)[1].reshape(-1, 2)
-        self._bound = None
-        if (copies[:, 0] != copies[:, 1]).all():
-            added = (copies[:, 0] > copies[:, 1]).astype(np.int32)
-            self._added, self._count = np.packbits(added, bitorder="little"), count
-            moved = sp.csr_array(((odd + edges @ added) % 2).astype(np.uint8)[:, None])
-            # A heavy edge from the new detector keeps a class that is impossible matchable.
-            escape = sp.csr_array(([1], ([0], [count])), shape=(1, count + 1), dtype=np.uint8)
-            self._bound = MatchingBound(
-                np.append(detectors, True),
-                sp.vstack([sp.hstack([edges, moved]), escape], format="csr"),
-                np.append(weights, 50 * (1 + weights.max())),
-            )
+        if (copies[:, 0] == copies[:, 1]).any():
+            return None
+        added = (copies[:, 0] > copies[:, 1]).astype(np.int32)
+        moved = sp.csr_array(((odd + edges @ added) % 2).astype(np.uint8)[:, None])
+        # A heavy edge from the new detector keeps a class that is impossible matchable.
+        escape = sp.csr_array(([1], ([0], [count])), shape=(1, count + 1), dtype=np.uint8)
+        bound = MatchingBound(
+            np.append(detectors, True),
+            sp.vstack([sp.hstack([edges, moved]), escape], format="csr"),
+            np.append(weights, 50 * (1 + weights.max())),
+        )
+        return bound, np.packbits(added, bitorder="little")
 
     def __call__(self, syndromes: Packed, flipped: NDArray[np.integer]) -> NDArray[np.float64]:
         if self._bound is None:
             return np.zeros(len(syndromes))
-        events = np.zeros((len(syndromes), self._count // 8 + 1), np.uint8)
+        (bound, added), count = self._bound, len(self._relaxation.detectors)
+        events = np.zeros((len(syndromes), count // 8 + 1), np.uint8)
         events[:, : syndromes.shape[1]] = syndromes
-        parities = np.bitwise_count(syndromes & self._added).sum(axis=1, dtype=np.int64) + flipped
-        events[:, -1] |= (parities % 2 << self._count % 8).astype(np.uint8)
-        return self._bound(events)
+        parities = np.bitwise_count(syndromes & added).sum(axis=1, dtype=np.int64) + flipped
+        events[:, -1] |= (parities % 2 << count % 8).astype(np.uint8)
+        return bound(events)

@@ -142,7 +142,7 @@ class Verdict:
         if self._has_matcher and observables <= _MOST_CLASS_BOUNDS:
             flips, weights = self._best_matching(syndrome[None])
             if as_class(flips[0]) == truth and all(
-                self._matchings.floor(syndrome, observable, ~truth) >= weights[0] + margin
+                self._matchings.rules_out(syndrome, observable, ~truth, weights[0] + margin)
                 for observable in range(observables)
             ):
                 return True

@@ -14,6 +14,7 @@ from qecwitness.model.faults import (
     combinations,
     fault_weights,
     join_faults,
+    pad_faults,
 )
 from qecwitness.model.sparse import gather_rows, reduce_rows, xor_hashes
 
@@ -116,6 +117,10 @@ class Coverage:
     def _add_conditions(self, faults: Faults, weights: NDArray[np.intp]) -> None:
         if (weights == 0).any():
             self._met[self._first] = True
+        if faults.shape[1] > self._max_weight + 1:  # heavy shots have thousands of columns
+            light = weights <= self._max_weight
+            faults, weights = faults[light], weights[light]
+            faults = pad_faults(faults[faults >= 0], weights)
         useful = weights <= self._max_weight
         if self._met[self._first].all():
             # To meet (check, k), k atoms must touch the check, so for k > 1 two signatures overlap.

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,14 +46,16 @@ class Distance:
             self.logical = logical
 
 
+class _BoundsMet(Exception):
+    pass
+
+
 class _Budget(Effort):
     def __init__(self, steps: float, seconds: float) -> None:
         super().__init__(steps)
-        self.used = 0.0
         self._until = time.monotonic() + seconds
 
     def spend(self, steps: float) -> None:
-        self.used += steps
         super().spend(steps if time.monotonic() < self._until else math.inf)
 
 
@@ -101,22 +104,32 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
         distance.lower_bound = max(distance.lower_bound, relaxed.upper_bound)
         return
 
-    # A weight that even the folded model lacks is ruled out there, far more quickly.
-    enumerations = [
-        Enumeration(each, lambda faults: budget.spend(faults / _FAULTS_PER_STEP))
-        for each in ([model, fold(model).model] if relaxed.lower_bound == 1 else [model])
-    ]
-    # The two halves take turns, so that neither starves the other whatever the budget.
-    turn = QUICK_STEPS / 20
-    while not relaxed.exact:
-        stop = budget.used + turn
-        while budget.used < stop and len(pure):
+    owed, draw_steps = 0.0, 20 + min(len(pure), 12_000) / 15
+
+    def draw_for(steps: float) -> None:
+        nonlocal owed
+        owed += steps
+        while owed > 0 and len(pure) and not relaxed.exact:
             logicals = random_logicals(model, pure, rng, slack=0)
             if len(logicals):
                 offer(as_fault(logicals[fault_weights(logicals).argmin()]))
-            budget.spend(20 + min(len(pure), 12_000) / 15)
-        if not relaxed.exact:
-            before = budget.used
+            budget.spend(draw_steps)
+            owed -= draw_steps
+        if relaxed.exact:
+            raise _BoundsMet
+
+    def spend(faults: int) -> None:
+        """Enumeration and drawing get equal effort, so neither starves whatever the budget."""
+        budget.spend(faults / _FAULTS_PER_STEP)
+        draw_for(faults / _FAULTS_PER_STEP)
+
+    # A weight that even the folded model lacks is ruled out there, far more quickly.
+    enumerations = [Enumeration(model, spend)]
+    if relaxed.lower_bound == 1:
+        enumerations.append(Enumeration(fold(model), spend))
+    with suppress(_BoundsMet):
+        while True:
+            draw_for(QUICK_STEPS / 10)
             while (found := enumerations[-1].find(int(relaxed.lower_bound))) and enumerations[1:]:
                 enumerations.pop()
             offer(found)
@@ -124,7 +137,6 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
             if relaxed.lower_bound > min(model.num_atoms, model.num_detectors + 1):
                 relaxed.lower_bound = math.inf
             distance.lower_bound = relaxed.lower_bound
-            turn = max(turn, 10 * (budget.used - before))
 
 
 def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: _Budget) -> Iterator[Fault]:

@@ -21,6 +21,9 @@ class Enumeration:
     """Call `find` with rising weights. `spend(faults)` is told of work, and may raise to stop."""
 
     def __init__(self, model: FaultModel, spend: Callable[[int], None]) -> None:
+        # In a sector, or once folded, most detectors are unused.
+        used = np.unique(model.detectors.indices)
+        model = FaultModel(model.detectors[:, used], model.observables, model.probabilities)
         self._model, self._spend = model, spend
         rng = np.random.default_rng(0)
         self._syndrome_keys = xor_hashes(model.detectors, rng)

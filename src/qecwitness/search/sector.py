@@ -58,17 +58,17 @@ def project(model: FaultModel, inside: NDArray[np.bool_]) -> Sector:
     return _seen_as(model, detectors, np.diff(detectors.indptr) == model.degrees)
 
 
-def fold(model: FaultModel) -> Sector:
+def fold(model: FaultModel) -> FaultModel:
     """Adds up the detectors that wrong measurements join: each check's, over all rounds.
 
-    Every logical is one of the folded model too, which is far smaller, and has no pure atoms.
+    Every logical is one of the folded model too, which is far smaller.
     """
     measurements = (model.degrees == 2) & (np.diff(model.observables.indptr) == 0)
     links = model.detectors[measurements].astype(np.int32)
     count, check = connected_components(links.T @ links, directed=False)
     atoms, detectors = gather_rows(model.detectors, np.arange(model.num_atoms))
     sums = parity_matrix(atoms, check[detectors], (model.num_atoms, count))
-    return _seen_as(model, sums, np.zeros(model.num_atoms, bool))
+    return _seen_as(model, sums, np.zeros(model.num_atoms, bool)).model
 
 
 def _seen_as(model: FaultModel, detectors: sp.csr_array, is_pure: NDArray[np.bool_]) -> Sector:

@@ -32,6 +32,7 @@ class Setup:
 
     Attributes:
         before, after: other models that the same decoder object compiles around the target's.
+        first: one input that shows a problem is enough, so no time goes on counting others.
         rewrite: what the reference decoder compiles in place of the target's model.
     """
 
@@ -41,6 +42,7 @@ class Setup:
     deadline: float
     reference: DecoderSpec | None = None
     strict: bool = False
+    first: bool = False
     memory_gb: float | None = None
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()

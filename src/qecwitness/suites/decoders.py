@@ -70,6 +70,7 @@ class Plan:
             decoder=decoder,
             promise=by_distance if options.max_weight is None else options.max_weight,
             strict=options.strict,
+            first=options.first,
             deadline=options.deadline,
             memory_gb=options.memory_gb,
             **extra,

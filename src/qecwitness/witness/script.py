@@ -1,13 +1,13 @@
 """Exports a decoder witness as a short script that needs only Stim, NumPy and the decoder."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
 
 from qecwitness.errors import InputError
-from qecwitness.model.faults import set_bits
-from qecwitness.witness.decoder import NamedDecoder, read_case, read_script
+from qecwitness.witness.decoder import DecoderCase, NamedDecoder, read_case
 from qecwitness.witness.format import Witness, write_atomically
 
 _TEMPLATES = jinja2.Environment(
@@ -26,12 +26,11 @@ def script_text(witness: Witness, path: Path) -> str:
     case = read_case(witness, path)
     if not case.decoder.name:
         raise InputError(f"{path} came from an object with no importable name, so has no script.")
-    target, script = read_script(case, witness.target, path)
     return _TEMPLATES.get_template("script.py.jinja").render(
         witness=witness,
         case=case,
         source=_source(case.decoder),
-        batches=[[set_bits(row) for row in target.model.syndromes(b)] for b in script.batches],
+        batches=_syndromes(case, witness.syndrome),
         literal=_literal,
     )
 
@@ -44,6 +43,19 @@ def save_script(witness: Witness, path: Path) -> str | None:
     if not script.exists():
         write_atomically(script, script_text(witness, path).encode())
     return str(script)
+
+
+def _syndromes(case: DecoderCase, probed: list[int]) -> list[list[list[int]]]:
+    """Reads no model, which may be large: the probe's syndrome shows what certain errors add."""
+
+    def lit(shot: list[int], already: Iterable[int]) -> list[int]:
+        detectors = set(already)
+        for atom in shot:
+            detectors.symmetric_difference_update(case.atoms[atom].detectors)
+        return sorted(detectors)
+
+    certain = lit(case.batches[-1][case.probe], probed) if case.batches else []
+    return [[lit(shot, certain) for shot in batch] for batch in case.batches]
 
 
 def _source(decoder: NamedDecoder) -> dict[str, str]:

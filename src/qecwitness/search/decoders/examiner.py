@@ -212,6 +212,8 @@ class _Review:
             if upheld:
                 proved.append(shot)
                 self.observed.proved.add(key)
+                if self._job.setup.first:
+                    break
             elif upheld is not None:
                 cleared.add(key)
         self.observed.undecided.update(self._keys(shots))
