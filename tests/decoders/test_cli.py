@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 
+import msgspec
 import psutil
 import pytest
 from models import ROOT, STAND_INS, cli, memory, repetition, stand_in
 
 import qecwitness as qw
+from qecwitness.suites.run import Results
 
 CHAIN = "error(0.1) D0 L0\nerror(0.1) D0 D1\nerror(0.1) D1\n"
 NOISY = "X_ERROR(0.1) 0\nM 0\nOBSERVABLE_INCLUDE(0) rec[-1]\n"
@@ -137,8 +139,14 @@ def test_a_deadline_that_nothing_could_meet_is_no_hang():
         qw.replay(ROOT / "tests" / "formats" / "decoder-1.json", deadline=-1)
 
 
-def test_a_stored_witness_of_format_1_replays():
-    assert qw.replay(ROOT / "tests" / "formats" / "decoder-1.json").kind == "miscorrection"
+def test_stored_files_of_format_1_open_whole(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    formats = ROOT / "tests" / "formats"
+    assert qw.replay(formats / "decoder-1.json").kind == "miscorrection"
+    assert qw.replay(formats / "pipeline-1.json").kind == "invalid-correction"
+    stored = (formats / "results-1.json").read_bytes()
+    [run] = json.loads(msgspec.json.encode(msgspec.json.decode(stored, type=Results)))["runs"]
+    assert run.items() >= json.loads(stored)["runs"][0].items()
 
 
 def test_the_worker_needs_only_numpy_and_stim(tmp_path):

@@ -177,6 +177,12 @@ def test_exponential_time_past_the_promise_is_no_hang():
     assert not run.findings
 
 
+def test_a_pause_is_no_hang_and_its_history_is_not_shrunk():
+    run = qw.test(repetition(), stand_in("pauses"), deadline=2, replays=3000, workers=1)
+    assert not run.findings
+    assert run.replays < 30_000
+
+
 def test_strict_mode_reports_what_plain_matching_loses():
     dem = stim.DetectorErrorModel("""
         error(0.02) D0 ^ D1

@@ -72,7 +72,8 @@ def test_elimination_gives_logicals_of_a_hypergraph():
     assert model.flips(logicals).all()
 
 
-def test_a_long_search_keeps_no_outcomes_for_a_strategy_that_has_ended():
+@pytest.mark.parametrize(("atoms", "limit"), [(2, 30), (1000, 300)], ids=["ended", "reading"])
+def test_a_long_search_keeps_few_outcomes_for_a_strategy(atoms, limit):
     kept, most = weakref.WeakValueDictionary(), 0
 
     class Examiner:
@@ -82,7 +83,7 @@ def test_a_long_search_keeps_no_outcomes_for_a_strategy_that_has_ended():
             most = max(most, len(kept))
             return outcome
 
-    strategies = [Exhaustive(2, 1), Clusters(load_target(memory()).model, 1)]
-    options = {"budget": 16_000, "largest_unit": 16, "teardown": False}
+    strategies = [Exhaustive(atoms, 1), Clusters(load_target(memory()).model, 1)]
+    options = {"budget": 60_000, "largest_unit": 16, "teardown": False}
     Search(lanes=BorrowedLane(Examiner()), strategies=strategies, **options).run()
-    assert 0 < most < 30
+    assert 0 < most < limit

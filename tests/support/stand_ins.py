@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import itertools
 import os
 import subprocess
 import sys
@@ -103,6 +104,18 @@ def hangs_on_heavy(events, decode):
 def exponential(events, decode):
     time.sleep(0.02 * 4.0 ** (int(events.sum()) - 5))
     return decode(events)
+
+
+def pauses(dem):
+    """As a garbage collector might: for half of a deadline of two seconds."""
+    decode, calls = matching(dem), itertools.count(1)
+
+    def answer(events):
+        if next(calls) == 2000:
+            time.sleep(1)
+        return decode(events)
+
+    return answer
 
 
 def chatty(dem):

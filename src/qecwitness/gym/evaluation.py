@@ -22,7 +22,7 @@ from qecwitness.reference.optimal import as_indices
 
 EXACT_SYNDROMES = 200_000
 _LOCAL_BATCH_BITS = 1 << 21
-_SERVED_BATCH_BITS = 1 << 17
+_SERVED_BATCH_BITS = 1 << 19
 _SERVED_BATCH = 2048
 _NUMBERS = ("reward", *WEIGHTS)
 

@@ -129,7 +129,7 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
         enumerations.append(Enumeration(fold(model), spend))
     with suppress(_BoundsMet):
         while True:
-            draw_for(QUICK_STEPS / 10)
+            draw_for(QUICK_STEPS / 20)
             while (found := enumerations[-1].find(int(relaxed.lower_bound))) and enumerations[1:]:
                 enumerations.pop()
             offer(found)

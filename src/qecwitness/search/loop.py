@@ -18,6 +18,7 @@ from qecwitness.witness.format import Witness
 
 _MOST_FAILED_ISOLATIONS = 6
 _MOST_COUNTED_INPUTS = 100_000
+_MOST_EXTRA_LAG = 256  # unread units stay in memory
 _GRACE_SECONDS = 0.3
 # This part of the time budget is left for searching however long loading took, and for shrinking
 # however late a finding comes.
@@ -153,7 +154,7 @@ class Search:
     def _teach(self, strategy: Strategy, index: int) -> None:
         if strategy.lag is None:
             return
-        horizon = index - (strategy.lag + index // 8 if strategy.lag else 0)
+        horizon = index - (strategy.lag + min(index // 8, _MOST_EXTRA_LAG) if strategy.lag else 0)
         self._merge_while(lambda: self._merged < horizon)
         unread = self._unread[strategy.name]
         while unread and unread[0][0].index < horizon:

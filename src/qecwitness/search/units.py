@@ -87,7 +87,7 @@ class Strategy(ABC):
         share: its part of the replay budget, against the other strategies' shares.
         lag: None if it never reads results, and 0 if it reads every earlier unit. Otherwise the
             number of latest units that it has not yet seen when it proposes. That number grows
-            slowly with the index, and never depends on how many workers there are.
+            with the index up to a limit, and never depends on how many workers there are.
         time_share: in a run limited by time, it stops after this part of that time.
     """
 

@@ -118,13 +118,17 @@ class WorkerProcess:
         with threads or children cannot be forked safely: then the result is False, and calls go
         to the original, which is still unused only if this was the first `branch`.
         """
+        # Listing children takes milliseconds, and an original that only forks gains none.
+        unchanged = self._copy is not None and not imports
         if self._copy is not None:
             self._kill_serving()
             self._exit_status()
         with contextlib.suppress(psutil.Error, Crashed, Hung, Closed, OSError):
             if self._pristine and imports:
                 self.call("_import", deadline=_START_SECONDS, names=list(imports))
-            if self._pristine and self._process.num_threads() == 1 and not self._children():
+            if self._pristine and (
+                unchanged or not (self._process.num_threads() > 1 or self._children())
+            ):
                 ours, theirs = _socket_pair()
                 self._send(["_fork", {}])
                 with theirs:

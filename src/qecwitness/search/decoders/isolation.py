@@ -61,6 +61,8 @@ class Isolator:
                 self._kind, self._cause = "unstable", ""
                 scripts = [replace(script, against_alone=True) for script in scripts]
             if any(self._reproduce(script) for script in scripts):
+                if self._best and self._kind == "hang":
+                    self._outlasts(self._best[0], self._bench.setup.deadline)  # or merely pauses
                 self._shrink_history()
             elif evidence.kind != "hang":
                 self._isolate_random(evidence)
@@ -177,11 +179,14 @@ class Isolator:
             slowest = max(slowest, session.seconds)
             if len(fault) > setup.promise and self._pace.is_slow(slowest):
                 return
-        self._best = None
         longest = max(map(len, script.batches))
-        deadline = max(setup.deadline, _HANG_FACTOR * slowest * longest)
+        self._outlasts(script, max(setup.deadline, _HANG_FACTOR * slowest * longest))
+
+    def _outlasts(self, script: Script, deadline: float) -> None:
+        """Keeps a stall only if it lasts this long. Otherwise the search learns to wait."""
+        self._best = None
         if not self._shows(script, deadline=deadline):
-            self._pace.patience = max(self._pace.patience, 3 * session.seconds)
+            self._pace.patience = max(self._pace.patience, 3 * self._bench.session.seconds)
 
     def _result(self) -> Isolation:
         replays = self._bench.session.replays - self._replays_before
