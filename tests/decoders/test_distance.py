@@ -13,9 +13,9 @@ from models import cli, memory, merged_errors, small_models
 import qecwitness as qw
 from qecwitness.model.faults import stack_faults
 from qecwitness.model.target import Target
-from qecwitness.search.distance import find_distance
-from qecwitness.search.enumeration import Enumeration
-from qecwitness.search.sector import fold
+from qecwitness.reference.distance import find_distance
+from qecwitness.reference.enumeration import Enumeration
+from qecwitness.reference.sector import fold
 
 
 @st.composite

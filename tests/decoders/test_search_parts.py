@@ -10,8 +10,8 @@ from models import memory
 
 from qecwitness.model.faults import as_fault, fault_weights
 from qecwitness.model.target import load_target
-from qecwitness.search.cycles import EdgeGraph
-from qecwitness.search.information_sets import random_logicals
+from qecwitness.reference.cycles import EdgeGraph
+from qecwitness.reference.information_sets import random_logicals
 from qecwitness.search.lanes import BorrowedLane
 from qecwitness.search.loop import Search
 from qecwitness.search.shrink import shrink

@@ -9,8 +9,8 @@ from pipeline_styles import RIGHT, WRONG
 
 import qecwitness as qw
 from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.reference.distance import find_distance
 from qecwitness.reference.promise import Promise
-from qecwitness.search.distance import find_distance
 from qecwitness.subject.repair_path import Runner
 from qecwitness.tracing.qubits import Places, Qubits
 from qecwitness.tracing.states import Live

@@ -11,7 +11,7 @@ from qecwitness.errors import InputError
 from qecwitness.model.faults import Atom
 from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, TargetLike, load_target
-from qecwitness.search.distance import find_distance
+from qecwitness.reference.distance import find_distance
 
 DEFAULT_SECONDS = 8.0
 

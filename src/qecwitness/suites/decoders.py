@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
+from qecwitness.reference.distance import find_distance
+from qecwitness.reference.sector import find_sector
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.decoders.examiner import DecoderJob, Observed
-from qecwitness.search.distance import find_distance
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
-from qecwitness.search.sector import find_sector
 from qecwitness.search.strategies.defaults import default_strategies, largest_unit
 from qecwitness.search.strategies.large_batch import LargeBatch
 from qecwitness.search.strategies.second_opinions import SecondOpinions

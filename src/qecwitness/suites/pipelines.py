@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
+from qecwitness.reference.distance import QUICK_STEPS, find_distance
 from qecwitness.reference.promise import Promise
+from qecwitness.reference.sector import find_sector
 from qecwitness.search.coverage import Coverage
-from qecwitness.search.distance import QUICK_STEPS, find_distance
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.pipelines.concolic import Concolic
 from qecwitness.search.pipelines.examiner import Observed, PipelineJob
 from qecwitness.search.pipelines.strategies import Again, Conditions, Promised, Runs, Uniform
-from qecwitness.search.sector import find_sector
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.logicals import LogicalParts

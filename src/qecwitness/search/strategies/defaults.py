@@ -3,7 +3,7 @@
 import numpy as np
 
 from qecwitness.model.faults import FaultModel, Faults
-from qecwitness.search.sector import Sector
+from qecwitness.reference.sector import Sector
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.logicals import LogicalParts

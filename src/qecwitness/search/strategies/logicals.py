@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from qecwitness.model.faults import FaultModel, Faults, fault_weights, join_faults
-from qecwitness.search.cycles import EdgeGraph
-from qecwitness.search.information_sets import random_logicals
-from qecwitness.search.sector import Sector
+from qecwitness.reference.cycles import EdgeGraph
+from qecwitness.reference.information_sets import random_logicals
+from qecwitness.reference.sector import Sector
 from qecwitness.search.strategies.clusters import random_entries
 from qecwitness.search.units import Strategy
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Fault, FaultModel, as_fault, fault_weights
+from qecwitness.reference.cycles import EdgeGraph
+from qecwitness.reference.enumeration import Enumeration
+from qecwitness.reference.information_sets import random_logicals
 from qecwitness.reference.likeliest import Effort, Undecided
-from qecwitness.search.cycles import EdgeGraph
-from qecwitness.search.enumeration import Enumeration
-from qecwitness.search.information_sets import random_logicals
-from qecwitness.search.sector import Sector, find_sector, fold, project
+from qecwitness.reference.sector import Sector, find_sector, fold, project
 
 QUICK_STEPS = 6_000
 """About a third of a second: what a search spends on the distance before it starts."""
