@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from qecwitness.model.sparse import gather_rows, row_indices
+from qecwitness.model.sparse import gather_rows, row_hashes, row_indices
 
 Fault = tuple[int, ...]
 """The indices of the atoms that happened."""
@@ -201,6 +201,11 @@ class FaultModel:
         """How many detectors each atom flips."""
         degrees: NDArray[np.int32] = np.diff(self.detectors.indptr)
         return degrees
+
+    @cached_property
+    def symptom_hashes(self) -> NDArray[np.uint64]:
+        """Equal for atoms with equal symptoms, in any models of one shape."""
+        return row_hashes(sp.hstack([self.detectors, self.observables], format="csr"))
 
     @cached_property
     def costs(self) -> NDArray[np.float64]:

@@ -1,20 +1,29 @@
 """Loads a `.stim` circuit or a `.dem` as something to test a decoder on."""
 
 import os
+import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import stim
+from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model import limits
+from qecwitness.model.circuits import compacted
 from qecwitness.model.dem import Decomposition, ParsedDem
+from qecwitness.model.faults import FaultModel, Faults, Parities
+from qecwitness.model.heralds import Differences, Heralds
 
 TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorErrorModel | Target"
 
 _PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
 SUFFIXES = tuple(_PARSERS)
+# Stim lists the detectors and observables at fault far down in a long message.
+_CULPRIT = re.compile(r"^ +([DL]\d+)\b", re.MULTILINE)
 
 
 class Target:
@@ -25,15 +34,27 @@ class Target:
         circuit: the circuit, if it came from one.
         dem: what the decoder gets: a `.dem` as written, a circuit's model as sinter builds it.
         model: its atoms.
+        heralds: its heralded channels, if it has any. Without a circuit, they can be given.
+        postselected: the detectors that, when lit, discard a shot.
     """
 
     def __init__(
-        self, name: str, dem: stim.DetectorErrorModel, circuit: stim.Circuit | None = None
+        self,
+        name: str,
+        dem: stim.DetectorErrorModel,
+        circuit: stim.Circuit | None = None,
+        postselected: Sequence[int] = (),
+        heralds: Sequence[int] = (),
     ) -> None:
         limits.check_size(dem, name)
         self.name, self.dem, self.circuit = name, dem, circuit
         self._parsed = ParsedDem(dem)
-        self.model = self._parsed.model
+        self.model, self.postselected = self._parsed.model, list(postselected)
+        self.heralds: Heralds | None = None
+        if heralds:
+            self.heralds = Heralds.of_detectors(list(heralds), self.model)
+        elif circuit is not None:
+            self.heralds = Heralds.of_circuit(compacted(circuit)[0], self.model)
 
     @property
     def decomposition(self) -> Decomposition:
@@ -43,11 +64,45 @@ class Target:
     def dem_text(self) -> str:
         return str(self.dem)
 
+    @cached_property
+    def differences(self) -> Differences | None:
+        """None unless there are erasures."""
+        erasures = self.heralds and self.heralds.detectors
+        return self.heralds.differences(self.postselected) if self.heralds and erasures else None
+
+    @property
+    def unheralded(self) -> FaultModel:
+        """The model in which logical errors are sought. An erasure counts once in it."""
+        return self.differences.model if self.differences else self.model
+
+    def admit(self, faults: Faults) -> Faults:
+        """Makes faults possible, and leaves out those that post-selection discards."""
+        faults = self.heralds.exclusive(faults) if self.heralds else faults
+        return faults[~self.discards(faults)] if self.postselected else faults
+
+    def discards(self, faults: Faults) -> NDArray[np.bool_]:
+        lit: NDArray[np.bool_] = self._watched(faults).any(axis=1)
+        return lit
+
+    @cached_property
+    def _watched(self) -> Parities:
+        place = {detector: index for index, detector in enumerate(self.postselected)}
+        certain = [place[d] for atom in self.model.certain for d in atom.detectors if d in place]
+        return Parities(self.model.detectors[:, self.postselected], certain)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Target, (self.name, self.dem, self.circuit)
+        given = self.heralds.detectors if self.heralds and self.circuit is None else ()
+        return Target, (self.name, self.dem, self.circuit, self.postselected, given)
 
 
-def load_target(source: TargetLike, *, name: str | None = None) -> Target:
+def with_fourth_coordinate(
+    dem: stim.DetectorErrorModel, among: Sequence[int] | None = None
+) -> list[int]:
+    """The detectors that sinter post-selects on, when it is asked to."""
+    return sorted(d for d, at in dem.get_detector_coordinates(among).items() if any(at[3:4]))
+
+
+def load_target(source: TargetLike, *, name: str | None = None, postselect: bool = False) -> Target:
     """Loads a file, circuit or model, and refuses one on which nothing could be tested."""
     if isinstance(source, Target):
         return source
@@ -56,11 +111,14 @@ def load_target(source: TargetLike, *, name: str | None = None) -> Target:
         source = read_stim_file(Path(source))
     if isinstance(source, stim.Circuit):
         name = name or "circuit"
-        target = Target(name, error_model(source, name), source)
+        dem, circuit = error_model(source, name), source
     elif isinstance(source, stim.DetectorErrorModel):
-        target = Target(name or "model", source)
+        dem, circuit = source, None
     else:
         raise InputError(f"target={source!r} is not a path, stim.Circuit or DetectorErrorModel.")
+    name = name or "model"
+    limits.check_size(dem, name)
+    target = Target(name, dem, circuit, with_fourth_coordinate(dem) if postselect else ())
     if not target.model.num_observables:
         raise InputError(
             f"{target.name} has no observables, so no answer could be wrong. "
@@ -127,18 +185,17 @@ def parse_stim(text: str, suffix: str, name: str) -> stim.Circuit | stim.Detecto
 def error_model(circuit: stim.Circuit, name: str) -> stim.DetectorErrorModel:
     """The model that sinter would give a decoder: decomposed into edges if Stim can do that."""
     limits.check_size(circuit, name)
+    circuit = compacted(circuit)[0]
     for options in ({"decompose_errors": True}, {}, {"flatten_loops": True}):
         try:
             return circuit.detector_error_model(approximate_disjoint_errors=True, **options)
         except (ValueError, IndexError) as error:
-            cause = _first_paragraph(error)
-    remedy = "Correct the circuit so that circuit.detector_error_model() succeeds."
-    if "non-deterministic" in cause:
-        remedy = (
-            "Each detector and observable needs a fixed value without noise; "
-            "circuit.detector_error_model() names the reset or measurement that makes it random."
-        )
-    raise InputError(f"{name}: {cause} {remedy}")
+            cause, culprits = _first_paragraph(error), _CULPRIT.findall(str(error))
+    named = f" Stim names {' '.join(culprits[:10])}." * bool(culprits)
+    raise InputError(
+        f"{name}: {cause}{named} Correct the circuit so that circuit.detector_error_model() "
+        "succeeds; its error says more."
+    )
 
 
 def _first_paragraph(error: Exception) -> str:
