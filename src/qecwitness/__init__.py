@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qecwitness.errors import InconclusiveError as InconclusiveError
     from qecwitness.errors import InputError as InputError
     from qecwitness.errors import QecWitnessError as QecWitnessError
     from qecwitness.errors import UnsupportedModelError as UnsupportedModelError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
 _HOMES = {
     "Code": "model.codes",
+    "InconclusiveError": "errors",
     "InputError": "errors",
     "Pipeline": "model.pipeline",
     "QecWitnessError": "errors",

@@ -1,4 +1,4 @@
-"""The exception tree. The command line turns any of these into one message and exit status 2."""
+"""The exception tree. The command line turns each into one message and an exit status."""
 
 import difflib
 import math
@@ -8,6 +8,8 @@ from collections.abc import Iterable
 class QecWitnessError(Exception):
     """Base of every error that qecwitness raises on purpose."""
 
+    exit_status = 2
+
 
 class InputError(QecWitnessError):
     """The input or the call is wrong. The message names the cause and the remedy."""
@@ -15,6 +17,16 @@ class InputError(QecWitnessError):
 
 class UnsupportedModelError(InputError):
     """The decoder declined a model that it need not support, so nothing could be tested."""
+
+
+class StaleWitnessError(InputError):
+    """A witness was found on a target that has changed since."""
+
+
+class InconclusiveError(QecWitnessError):
+    """Nothing was shown either way. The message says what is missing."""
+
+    exit_status = 3
 
 
 class MissingExtraError(QecWitnessError):

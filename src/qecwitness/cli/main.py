@@ -1,14 +1,19 @@
 """The `qecwitness` command. Each sibling module with a `command` becomes a subcommand."""
 
+import errno
 import importlib
+import io
 import pkgutil
 import signal
 import sys
+import traceback
 
 import typer
 
 import qecwitness.cli
 from qecwitness.errors import QecWitnessError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def build_app() -> typer.Typer:
@@ -32,8 +37,18 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Unwinding, as Ctrl-C does, stops workers and removes their scratch folders.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="qecwitness")
-    except QecWitnessError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    except Exception as error:
+        from qecwitness.report.console import complain
+
+        if isinstance(error, QecWitnessError):
+            complain(f"error: {error}")
+            sys.exit(error.exit_status)
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            complain(f"error: Cannot write a file: {error.strerror}. Make room, and run it again.")
+            sys.exit(2)
+        complain(f"{traceback.format_exc()}error: This is a bug in qecwitness, and no finding.")
+        sys.exit(4)

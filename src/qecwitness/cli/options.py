@@ -11,5 +11,13 @@ Python = Annotated[
 Deadline = Annotated[
     float | None, Option(metavar="S", help="The time after which one input counts as a hang.")
 ]
+Postselect = Annotated[
+    bool,
+    Option(
+        "--postselect-detectors-with-non-zero-4th-coord",
+        "--postselect_detectors_with_non_zero_4th_coord",
+        help="Discard shots that light such a detector, as sinter does.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the search.")]

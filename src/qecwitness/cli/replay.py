@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from qecwitness.cli.options import Deadline, Python
+from qecwitness.errors import QecWitnessError
 
 
 def command(
@@ -26,22 +27,27 @@ def command(
 
     Exits 1 while the subject still fails, and 0 once it passes.
     """
-    from qecwitness.report.console import say
+    from qecwitness.report.console import complain, say
     from qecwitness.report.terminal import print_failure
     from qecwitness.witness.replay import replay
 
-    failed = False
+    statuses = set()
     for path in witnesses:
-        failure = replay(
-            path,
-            decoder,
-            python=python,
-            deadline=deadline,
-            announce=lambda code: say(f"Running {code}", "dim"),
-        )
+        try:
+            failure = replay(
+                path,
+                decoder,
+                python=python,
+                deadline=deadline,
+                announce=lambda code: say(f"Running {code}", "dim"),
+            )
+        except QecWitnessError as error:
+            statuses.add(error.exit_status)
+            complain(f"error: {error}")
+            continue
         if failure:
-            failed = True
+            statuses.add(1)
             print_failure(failure, str(path))
         else:
             say(f"{path}: passes", "bold green")
-    raise Exit(int(failed))
+    raise Exit(min(statuses, default=0))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from qecwitness.cli.options import Deadline, Json, Python, Seed
+from qecwitness.cli.options import Deadline, Json, Postselect, Python, Seed
 from qecwitness.errors import InputError
 
 
@@ -41,8 +41,13 @@ def command(
     strict: Annotated[
         bool, Option("--strict", help="Also report errors that the best matching shares.")
     ] = False,
+    postselect: Postselect = False,
     seconds: Annotated[
-        float | None, Option(metavar="S", help="The time for each run. [default: 10]")
+        float | None,
+        Option(
+            metavar="S",
+            help="The time for each run. [default: 10, and a minute more if a pass needs it]",
+        ),
     ] = None,
     replays: Annotated[
         int | None, Option(metavar="N", help="Search N inputs, with no time limit by default.")
@@ -69,14 +74,14 @@ def command(
 ) -> None:
     """Find the smallest fault that a decoder or pipeline gets wrong.
 
-    Exits 0 if nothing was found, 1 on a finding, and 2 if the input is wrong.
+    Exits 0 on a pass, 1 on a finding, 2 if the input is wrong, and 3 if too little was shown.
     """
     from qecwitness.report.console import print_json
-    from qecwitness.report.terminal import print_runs, progress_bar
+    from qecwitness.report.terminal import print_results, progress_bar
     from qecwitness.suites.api import decoder_specs, reference_spec
     from qecwitness.suites.campaign import run_campaign
     from qecwitness.suites.conformance import run_conformance
-    from qecwitness.suites.run import Options, Results
+    from qecwitness.suites.run import Options
     from qecwitness.witness.format import check_writable
 
     if not targets and not decoders:
@@ -90,6 +95,7 @@ def command(
         workers=workers,
         seed=seed,
         strict=strict,
+        postselect_detectors_with_non_zero_4th_coord=postselect,
         first=first,
         deadline=Options.deadline if deadline is None else deadline,
         memory_gb=memory_gb,
@@ -98,7 +104,9 @@ def command(
     )
     check_writable(out)
     if html:
-        check_writable(html.parent)
+        from qecwitness.report.html import check_report_path
+
+        check_report_path(html)
     specs, second = (
         decoder_specs(decoders or [], python),
         reference_spec(reference, reference_python),
@@ -109,12 +117,11 @@ def command(
                 targets, specs, options, reference=second, cluster=cluster, observer=bar
             )
         else:
-            suites = [run_conformance(s, options, reference=second, observer=bar) for s in specs]
-            results = Results(runs=[run for suite in suites for run in suite.runs])
+            results = run_conformance(specs, options, reference=second, observer=bar)
     if json:
         print_json(results)
     else:
-        print_runs(results.runs)
+        print_results(results)
     if html:
         from qecwitness.report.html import write_html
 

@@ -1,6 +1,7 @@
 """Divides a circuit into rounds, which Stim does not mark."""
 
 import bisect
+import itertools
 from collections.abc import Iterator
 
 import stim
@@ -60,7 +61,7 @@ class Rounds:
             if not (results := self._detectors[detector]):
                 continue
             last, _, group = self._results[results[-1]]
-            for earlier, later in zip(results, results[1:], strict=False):
+            for earlier, later in itertools.pairwise(results):
                 qubits, _, earlier_group = self._results[earlier]
                 if qubits == last or earlier_group < group == self._results[later][2]:
                     yield (results[-1] if earlier_group == group else later), earlier

@@ -81,8 +81,7 @@ class Target:
         return faults[~self.discards(faults)] if self.postselected else faults
 
     def discards(self, faults: Faults) -> NDArray[np.bool_]:
-        lit: NDArray[np.bool_] = self._watched(faults).any(axis=1)
-        return lit
+        return np.asarray(self._watched(faults).any(axis=1))
 
     @cached_property
     def _watched(self) -> Parities:

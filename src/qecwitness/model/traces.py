@@ -14,8 +14,12 @@ Kind = Literal[
     "mismatch",
     "invalid-correction",
     "miscorrection",
+    "decomposition",
     "unstable",
 ]
+Status = Literal["passed", "failed", "refused", "inconclusive", "unsupported"]
+EXIT_STATUSES: dict[Status, int] = {"failed": 1, "refused": 2, "inconclusive": 3, "passed": 0}
+"""Of several runs, the first of these that any has decides."""
 
 
 class Step(Struct, frozen=True):

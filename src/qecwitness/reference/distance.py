@@ -41,6 +41,25 @@ class Distance:
     def exact(self) -> bool:
         return self.lower_bound >= self.upper_bound
 
+    @property
+    def proved(self) -> int:
+        """The lower bound as a number. Where no logical exists, it passes every fault's weight."""
+        return int(min(self.lower_bound, 1 << 30))
+
+    @property
+    def correctable(self) -> int:
+        """The default promise, which holds single faults at least."""
+        return max(1, (self.proved - 1) // 2) if self.lower_bound < math.inf else 1
+
+    def caveats(self, max_weight: int | None) -> list[str]:
+        """A sentence, if the default promise may be less than a decoder could keep."""
+        if self.exact or max_weight is not None or self.upper_bound < 2 * self.correctable + 3:
+            return []
+        return [
+            f"The distance is only proved to be at least {self.proved}, and the promise rests on "
+            "that. If you know it to be higher, give --max-weight."
+        ]
+
     def offer(self, logical: Fault) -> None:
         if len(logical) < self.upper_bound:
             self.logical = logical

@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.dem import Decomposition
-from qecwitness.model.faults import Fault, Faults, Packed, stack_faults
+from qecwitness.model.faults import Fault, Faults, Packed, as_fault, stack_faults
+from qecwitness.model.gf2 import ones
+from qecwitness.model.heralds import Heralds
 from qecwitness.model.target import Target
+from qecwitness.reference.erasures import GivenErasures
 from qecwitness.reference.exact import ExactClasses
 from qecwitness.reference.likeliest import Effort, Likeliest, Undecided, as_class
 from qecwitness.reference.matching import BestMatching
 from qecwitness.reference.optimal import Optimum, fits
+from qecwitness.reference.splits import BadSplit, Splits
 
 EXACT_RATIO = 2.0
 SMALL_RATIO = 1.1
@@ -24,6 +28,7 @@ _MOST_CLASS_BOUNDS = 8
 _TOLERANCE = 1e-7
 _MOST_ENTRIES = 40_000_000
 _ENTRIES_PER_STEP = 50_000
+_STEPS_TO_BUILD = 100  # the references of even a tiny model take milliseconds to set up
 
 
 class Preference(NamedTuple):
@@ -33,11 +38,25 @@ class Preference(NamedTuple):
     reason: str
 
 
-class Verdict:
-    """The rules for one target. Methods raise `Undecided` when their effort runs out."""
+class Blame(NamedTuple):
+    """Why a decoder had to get a fault right. With a `split`, it is the model that misled it."""
 
-    def __init__(self, target: Target, *, strict: bool = False) -> None:
+    reason: str
+    split: BadSplit | None = None
+
+
+class Verdict:
+    """The rules for one target. Methods raise `Undecided` when their effort runs out.
+
+    Args:
+        distance: a proved lower bound, to which the `^` parts are held.
+    """
+
+    def __init__(
+        self, target: Target | GivenErasures, *, strict: bool = False, distance: float = 1
+    ) -> None:
         self._target, self._model, self._strict = target, target.model, strict
+        self._distance = distance
         self._small = fits(self._model)
         self._ratio = SMALL_RATIO if self._small else LARGE_RATIO
         self._exact_cached = lru_cache(256)(lambda key: self._exact(np.frombuffer(key, np.uint8)))
@@ -47,12 +66,13 @@ class Verdict:
         """The least lead in cost that makes a class clearly likelier."""
         return math.log(self._ratio)
 
-    def matching_also_errs(self, syndromes: Packed, flips: Packed) -> NDArray[np.bool_]:
+    def excused(self, faults: Faults) -> NDArray[np.bool_]:
         """A quick test on a batch: where the best matching is wrong too, nothing is avoidable."""
         if not self._has_matcher:
-            return np.zeros(len(syndromes), bool)
-        errs: NDArray[np.bool_] = (self._best_matching(syndromes)[0] != flips).any(axis=1)
-        return errs
+            return np.zeros(len(faults), bool)
+        flips = self._best_matching(self._model.syndromes(faults))[0]
+        errs: NDArray[np.bool_] = (flips != self._model.flips(faults)).any(axis=1)
+        return errs & (errs.any() and not self._splits.lose_distance)
 
     def doubt(self, faults: Faults) -> NDArray[np.float64]:
         """A quick guide to wrong answers: the further below 0, the likelier that it was needless.
@@ -65,19 +85,25 @@ class Verdict:
             return -np.exp(-np.maximum(costs, 0) / 100)
         return costs - self._best_matching(self._model.syndromes(faults))[1] - 1.7
 
-    def avoidable(self, fault: Fault, answer: int | None, effort: Effort) -> str | None:
-        """Why a decoder had to get `fault` right, or None if its wrong answer is excused.
+    def avoidable(self, fault: Fault, answer: int | None, effort: Effort) -> Blame | None:
+        """None if the wrong answer is excused.
 
         `answer` is the decoder's class; None, for a discard, stands for every other class.
         """
         syndrome, truth, cost = self._unpack(fault)
+        split = None
         if self._needs_matching and not self._matching_is_clear(syndrome, truth, effort):
-            return None
+            if answer is None or not self._splits.lose_distance:
+                return None
+            splits = (self._splits.beside(fault, k, effort) for k in ones(truth ^ answer))
+            if not (split := next(filter(None, splits), None)):
+                return None
         if answer is None:
             leader = _sole(self._likeliest, syndrome, self.margin, effort, limit=cost)
         else:
             leader = self._leader_of_two(syndrome, truth, cost, answer, effort, either=False)
-        return self._reason(syndrome, truth, answer, effort) if leader == truth else None
+        reason = self._reason(syndrome, truth, answer, effort) if leader == truth else None
+        return Blame(reason, split) if reason else None
 
     def tell_apart(self, fault: Fault, one: int, other: int, effort: Effort) -> Preference | None:
         """Which of two answers to the fault's syndrome is clearly likelier; None for a tie."""
@@ -157,6 +183,10 @@ class Verdict:
         return self._needs_matching and bool(self._target.decomposition.parts.degrees.any())
 
     @cached_property
+    def _splits(self) -> Splits:
+        return Splits(self._model, self._target.decomposition, self._distance)
+
+    @cached_property
     def _optimum(self) -> Optimum:
         return Optimum(self._model)
 
@@ -176,6 +206,52 @@ class Verdict:
     def _matchings(self) -> Likeliest:
         parts = self._target.decomposition.parts
         return Likeliest(parts, Decomposition.of_whole(parts))
+
+
+class ErasureVerdict(Verdict):
+    """Judges each fault in the model that its heralds leave."""
+
+    def __init__(self, target: Target, heralds: Heralds, **rules: Any) -> None:
+        super().__init__(target, **rules)
+        self._heralds = heralds
+
+        @lru_cache(32)
+        def given(channels: frozenset[int]) -> tuple[GivenErasures, Verdict]:
+            errors = GivenErasures(heralds, target.decomposition, channels)
+            return errors, Verdict(errors, **rules)
+
+        self._given = given
+
+    def excused(self, faults: Faults) -> NDArray[np.bool_]:
+        plain = ~np.asarray(self._heralds.is_erasure[faults].any(axis=1))
+        if plain.any():
+            errors, verdict = self._given(frozenset())
+            rows = stack_faults([errors.fault(as_fault(row)) for row in faults[plain]])
+            plain[plain.copy()] = verdict.excused(rows)
+        return plain
+
+    def avoidable(self, fault: Fault, answer: int | None, effort: Effort) -> Blame | None:
+        errors, verdict = self._knowing(fault, effort)
+        answer = None if answer is None else errors.flips(answer)
+        return verdict.avoidable(errors.fault(fault), answer, effort)
+
+    def tell_apart(self, fault: Fault, one: int, other: int, effort: Effort) -> Preference | None:
+        errors, verdict = self._knowing(fault, effort)
+        answers = errors.flips(one), errors.flips(other)
+        better = verdict.tell_apart(errors.fault(fault), *answers, effort)
+        return better and Preference(errors.flips(better.flips), better.reason)
+
+    def _knowing(self, fault: Fault, effort: Effort) -> tuple[GivenErasures, Verdict]:
+        heralds = self._heralds
+        channels = frozenset(int(heralds.channels[a]) for a in fault if heralds.is_erasure[a])
+        effort.spend(bool(channels) * _STEPS_TO_BUILD * (1 + min(self._model.num_atoms / 5000, 9)))
+        return self._given(channels)
+
+
+def verdict_for(target: Target, *, strict: bool = False, distance: float = 1) -> Verdict:
+    if target.heralds and target.heralds.detectors:
+        return ErasureVerdict(target, target.heralds, strict=strict, distance=distance)
+    return Verdict(target, strict=strict, distance=distance)
 
 
 def _sole(

@@ -1,14 +1,15 @@
 """Prints what `distance` found."""
 
 from qecwitness.model.faults import Atom
-from qecwitness.report.console import print_rows, say
+from qecwitness.report.console import STYLES, print_rows, say
 from qecwitness.suites.audit import Audit
 
 _MOST_SHOWN = 10
 
 
 def print_audit(audit: Audit) -> None:
-    say(f"{audit.target}: {_headline(audit)}", "bold")
+    verdict = f"{audit.status}: " if audit.status else ""
+    say(f"{audit.target}: {verdict}{_headline(audit)}", STYLES.get(audit.status, "bold"))
     rows = []
     if audit.fault:
         rows.append(("fault", "\n".join(map(_atom_line, audit.fault, audit.where))))

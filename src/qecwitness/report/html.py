@@ -8,12 +8,13 @@ from pathlib import Path
 import jinja2
 import stim
 
+from qecwitness.model.circuits import compacted
 from qecwitness.model.locations import explain
 from qecwitness.model.target import parse_stim
 from qecwitness.report import drawing, phrases
 from qecwitness.suites.run import Finding, Results, Run
 from qecwitness.witness.decoder import atoms_of, read_case
-from qecwitness.witness.format import Witness, load_witness, write_atomically
+from qecwitness.witness.format import Witness, check_replaceable, load_witness, write_atomically
 
 _LONGEST_LINK = 2_000_000  # what Chromium will open
 _MOST_LINKED_MEASUREMENTS = 20_000
@@ -38,15 +39,23 @@ class _Card:
 
 def write_html(results: Results | Run, path: str | os.PathLike[str]) -> None:
     """A finding gets a drawing and a Crumble link if its witness was written to a file."""
-    runs = [results] if isinstance(results, Run) else results.runs
+    check_report_path(Path(path))
+    results = Results(runs=[results]) if isinstance(results, Run) else results
+    runs = results.runs
     page = _TEMPLATES.get_template("report.html.jinja").render(
+        results=results,
         runs=runs,
         cards=[_card(run, finding) for run in runs for finding in run.findings],
         phrases=phrases,
         weight_rows=_weight_rows,
         width=drawing.WIDTH,
     )
-    write_atomically(Path(path), page.encode())
+    write_atomically(Path(path), page.encode(errors="backslashreplace"))
+
+
+def check_report_path(path: Path) -> None:
+    """A report replaces only an earlier report."""
+    check_replaceable(path, rb"(?s)<!doctype html>.*<title>qecwitness: ")
 
 
 def _card(run: Run, finding: Finding) -> _Card:
@@ -66,7 +75,7 @@ def _card(run: Run, finding: Finding) -> _Card:
         [f"D{d}" for d in witness.syndrome],
     )
     if circuit is not None and circuit.num_measurements <= _MOST_LINKED_MEASUREMENTS:
-        circuit = circuit.flattened()  # Stim drops marks inside a REPEAT block
+        circuit = compacted(circuit)[0].flattened()  # Stim drops marks inside a REPEAT block
         link = circuit.to_crumble_url(mark={1: list(filter(None, explain(circuit, atoms)))})
         card.crumble = link if len(link) <= _LONGEST_LINK else None
     return card

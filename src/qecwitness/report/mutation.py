@@ -27,6 +27,8 @@ def print_mutation(mutation: Mutation) -> None:
         print_run(mutation.original)
         say("The pipeline fails as it is, so no mutant was made. Correct it first.", "bold red")
         return
+    if mutation.original.missing:
+        print_run(mutation.original)
     rows = [
         [m.bug_class, m.operator, m.site, m.fate, m.stage or "", m.kind or "", f"{m.replays or ''}"]
         for m in mutation.mutants
@@ -39,5 +41,5 @@ def print_mutation(mutation: Mutation) -> None:
         f"stage that was changed; {fates['survived']} survived, {fates['equivalent']} equivalent"
         + f", {fates['not applicable']} not applicable"
         * bool(fates["not applicable"]),
-        "bold red" if fates["survived"] else "bold green",
+        "bold red" if mutation.exit_status else "bold green",
     )

@@ -2,11 +2,12 @@
 
 import itertools
 import shlex
+from collections import Counter
 from typing import Any
 
 from qecwitness.model.faults import Atom
 from qecwitness.model.traces import Failure
-from qecwitness.suites.run import Finding, Run
+from qecwitness.suites.run import Finding, Results, Run
 
 _MOST_ATOMS_SHOWN = 40
 
@@ -21,9 +22,19 @@ def title(run: Run) -> str:
 
 def headline(run: Run) -> str:
     if run.unsupported or run.error:
-        return "unsupported" if run.unsupported else "not tested"
+        return "unsupported" if run.unsupported else "refused"
     found = count(len(run.findings), "finding") if run.findings else "nothing found"
-    return f"{found} in {count(run.replays, 'replay')}, {run.seconds:.1f} s, seed {run.seed}"
+    effort = f"{count(run.replays, 'replay')}, {run.seconds:.1f} s, seed {run.seed}"
+    return f"{run.status}, {found} in {effort}"
+
+
+def overall(results: Results) -> str:
+    """Such as "failed, 2 findings in 5 runs (2 failed, 3 passed)"."""
+    found = count(sum(len(run.findings) for run in results.runs), "finding")
+    statuses = Counter(run.status for run in results.runs)
+    split = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
+    runs = count(len(results.runs), "run") + f" ({split})" * (len(statuses) > 1)
+    return f"{results.status}, {found} in {runs}"
 
 
 def atom_text(atom: dict[str, Any]) -> str:
@@ -79,9 +90,13 @@ def summary_rows(run: Run) -> list[tuple[str, str]]:
     if run.exhaustive_weight < run.promise:
         exhaustive += "; the rest of the promise was only sampled"
     lowest = run.lowest_failing_weight
+    promise = f"faults up to weight {run.promise}"
+    if run.promised_erasures > run.promise:
+        promise += f", and e erasures with s other faults where e + 2s <= {run.promised_erasures}"
     return [
+        *([("missing", run.missing)] if run.missing else []),
         ("distance", distance_text(run)),
-        ("promise", f"faults up to weight {run.promise}"),
+        ("promise", promise),
         ("exhaustive", exhaustive),
         ("lowest failure", "none seen" if lowest is None else f"weight {lowest}"),
         *(("coverage", f"{layer}: {a:,} of {b:,}") for layer, (a, b) in run.coverage.items()),
@@ -112,5 +127,5 @@ def table_row(run: Run) -> list[str]:
         str(run.exhaustive_weight) if run.exhaustive_weight >= 0 else "",
         "" if lowest is None else str(lowest),
         f"{run.replays:,}",
-        ", ".join(finding.kind for finding in run.findings) or "nothing found",
+        ", ".join(finding.kind for finding in run.findings) or str(run.status),
     ]

@@ -8,8 +8,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from qecwitness.model.traces import Failure
 from qecwitness.report import phrases
-from qecwitness.report.console import make_console, plain, print_rows, print_table, say
-from qecwitness.suites.run import Run
+from qecwitness.report.console import STYLES, make_console, plain, print_rows, print_table, say
+from qecwitness.suites.run import Results, Run
 from qecwitness.witness.format import Witness
 
 
@@ -24,13 +24,13 @@ def print_run(run: Run) -> None:
     title = phrases.title(run)
     for finding in run.findings:
         print_failure(finding, title)
-    style = "bold red" if run.findings else "bold green"
-    say(f"{title}: {phrases.headline(run)}", style)
+    say(f"{title}: {phrases.headline(run)}", STYLES.get(run.status, "bold"))
     print_rows(phrases.summary_rows(run))
 
 
-def print_runs(runs: list[Run]) -> None:
+def print_results(results: Results) -> None:
     """One run in full; or many runs' findings, and then a line for each run."""
+    runs = results.runs
     if len(runs) == 1:
         print_run(runs[0])
         return
@@ -43,8 +43,9 @@ def print_runs(runs: list[Run]) -> None:
                 print_failure(finding, phrases.title(run))
     print_table(phrases.TABLE_HEADERS, [phrases.table_row(run) for run in runs])
     for run in runs:
-        for remark in filter(None, [run.error, run.unsupported, *run.notes]):
+        for remark in filter(None, [run.error, run.unsupported, run.missing, *run.notes]):
             say(f"{run.target}: {remark}", "dim")
+    say(phrases.overall(results), STYLES[results.status])
 
 
 class ProgressBar:

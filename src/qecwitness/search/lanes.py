@@ -6,8 +6,9 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 import psutil
 
@@ -52,19 +53,36 @@ class Lanes(ABC):
 
 
 class LocalLanes(Lanes):
-    """Examiners on this machine, each opened when it is first needed."""
+    """Examiners on this machine. Each takes tasks once it has loaded, so none holds another up."""
 
     def __init__(self, job: Job, width: int | None = None) -> None:
         self.width = width or default_width()
-        self._examiners = ExaminerPool(job)
-        self._threads = ThreadPoolExecutor(self.width, "qecwitness")
+        self._examiners = [job.open() for _ in range(self.width)]
+        self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[Examiner], Any]] | None]
+        self._tasks = queue.SimpleQueue()
+        for examiner in self._examiners:
+            threading.Thread(target=self._serve, args=[examiner], daemon=True).start()
 
     def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
-        return self._threads.submit(self._examiners.run, task)
+        future: Future[T] = Future()
+        self._tasks.put((future, task))
+        return future
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        self._examiners.close()
+        for examiner in self._examiners:
+            self._tasks.put(None)
+            examiner.close()
+
+    def _serve(self, examiner: Examiner) -> None:
+        with suppress(Exception):  # as when the search ends first
+            examiner.prepare()
+        while item := self._tasks.get():
+            future, task = item
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(task(examiner))
+                except BaseException as error:
+                    future.set_exception(error)
 
 
 class BorrowedLane(Lanes):
@@ -119,10 +137,12 @@ class ExaminerPool:
             examiner.close()
 
 
-def examine(unit: Unit, until: float, at_most: float, examiner: Examiner) -> tuple[Outcome, float]:
+def examine(
+    unit: Unit, until: float, at_least: float, at_most: float, examiner: Examiner
+) -> tuple[Outcome, float]:
     """Replays a unit until the wall-clock time `until`. Also gives the seconds that it took."""
     started = time.time()
-    outcome = examiner.examine(unit, min(until - started, at_most))
+    outcome = examiner.examine(unit, min(max(until - started, at_least), at_most))
     return outcome, time.time() - started - outcome.loading_seconds
 
 

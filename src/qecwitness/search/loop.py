@@ -12,6 +12,9 @@ from typing import Protocol
 
 import numpy as np
 
+from qecwitness.errors import InconclusiveError
+from qecwitness.model.faults import Faults
+from qecwitness.search.exhaustion import Exhaustion
 from qecwitness.search.lanes import Lanes, examine
 from qecwitness.search.units import Isolation, Outcome, Strategy, Suspect, Unit
 from qecwitness.witness.format import Witness
@@ -23,6 +26,8 @@ _GRACE_SECONDS = 0.3
 # This part of the time budget is left for searching however long loading took, and for shrinking
 # however late a finding comes.
 _RESERVED = 0.5
+OVERTIME_SECONDS = 70.0
+"""With no budget given, what a run may add to finish its single faults: a minute, and slack."""
 
 
 class Observer(Protocol):
@@ -41,6 +46,7 @@ class Problem:
     inputs: set[Hashable] = field(default_factory=set)
     failed_isolations: int = 0
     lightest_tried: float = math.inf
+    lightest_seen: float = math.inf
 
 
 @dataclass(kw_only=True)
@@ -50,6 +56,9 @@ class Search:
     Attributes:
         seconds: the time budget, counted from `started` (wall-clock time).
         budget: the most faults to propose.
+        overtime: whether single faults may be finished past those two.
+        promise: with 0, a pass needs only the empty fault.
+        admit: makes proposed faults possible, and leaves out those that no subject would see.
         first_unit, largest_unit: the faults in a unit of a strategy whose share is 1.
         first: whether to stop at the first finding.
         teardown: whether to end by letting the subject shut down.
@@ -59,6 +68,10 @@ class Search:
 
     lanes: Lanes
     strategies: Sequence[Strategy]
+    atoms: int
+    promise: int = 1
+    admit: Callable[[Faults], Faults] = field(default=lambda faults: faults)
+    overtime: bool = False
     seed: int = 0
     seconds: float = math.inf
     budget: int | None = None
@@ -72,7 +85,6 @@ class Search:
 
     replays: int = 0
     search_replays: int = 0
-    exhaustive_weight: int = -1
     counts: Counter[str] = field(default_factory=Counter)
     problems: dict[Hashable, Problem] = field(default_factory=dict)
 
@@ -83,9 +95,12 @@ class Search:
             strategy.name: deque() for strategy in self.strategies if strategy.lag is not None
         }
         self._spent: dict[str, float] = defaultdict(float)
-        self._with_gaps: set[str] = set()
-        self._proposed = self._merged = 0
-        self._halted = False
+        self._exhaustion = Exhaustion(self.atoms, min(1, self.promise), self.admit)
+        self._interruption: str | None = None
+        self._proposed = self._merged = self._index = 0
+        self._halted = self._in_overtime = False
+        self._loading = 0.0
+        self._busy: list[Future[tuple[Outcome, float]]] = []
 
     def witnesses(self) -> list[tuple[Witness, int]]:
         """Each problem's witness, with the count of other inputs that showed it."""
@@ -95,10 +110,49 @@ class Search:
             if problem.witness is not None
         ]
 
+    @property
+    def exhaustive_weight(self) -> int:
+        return self._exhaustion.weight
+
+    def missing(self) -> str | None:
+        """Why a search with no witness has not shown a pass, and what would; None if it has."""
+        shown = self._exhaustion
+        if shown.enough:
+            return None
+        if self._interruption:
+            return self._interruption
+        if not shown.unsettled:
+            return "A single fault went wrong once, and not when it was replayed. Run it again."
+        seconds = 2 * shown.seconds_for(shown.total) / self.lanes.width + self._loading
+        remedy = "A larger --deadline may settle them, unless the verdict ran out of effort."
+        if shown.unproposed or self._should_stop():
+            needed = f", or about --seconds {max(seconds, 1.5 * self.seconds):.0f}"
+            remedy = f"Give --replays {shown.total} alone{needed * (self.seconds < math.inf)}."
+        return (
+            f"{shown.unsettled:,} of the {shown.total:,} faults of weight 0 and 1 were not "
+            f"replayed and decided. {remedy}"
+        )
+
     def run(self) -> None:
-        for unit, allowance in self._units():
-            until = max(self._until, 0 if self._merged else time.time() + _RESERVED * self.seconds)
-            task = partial(examine, unit, until, allowance)
+        try:
+            self._replay(self._units())
+            for again in (False, True, True):
+                self._replay(self._single_faults(again))
+            busy = sum(not future.done() for future in self._busy)
+            if self.teardown and not self._halted and busy < self.lanes.width:
+                self._record("shutting down", self.lanes.finish())
+        except InconclusiveError as error:
+            self._interruption = str(error)
+        for problem in self.problems.values():
+            if not problem.witness and problem.lightest_seen < math.inf:
+                self._exhaustion.leave_open(int(problem.lightest_seen))
+
+    def _replay(self, units: Iterator[tuple[Unit, float]]) -> None:
+        for unit, allowance in units:
+            self._index += 1
+            self._exhaustion.proposed(unit.faults)
+            at_least = 0 if self._merged else _RESERVED * self.seconds
+            task = partial(examine, unit, self._until, at_least, allowance)
             self._pending.append((unit, self.lanes.submit(task)))
             self._merge_while(self._lanes_are_full)
         self._merge_while(lambda: True)
@@ -106,17 +160,46 @@ class Search:
         # Time is up. Units that finished behind a stuck one are not thrown away.
         for unit, future in self._pending:
             if future in busy or future.cancelled():
-                self._with_gaps.add(unit.strategy)
+                self._exhaustion.merged(unit, np.zeros(len(unit.faults), bool), 0)
             elif not self._halted:
                 self._merge(unit, *future.result())
-        if self.teardown and not self._halted and len(busy) < self.lanes.width:
-            self._record("shutting down", self.lanes.finish())
+        self._pending.clear()
+        self._busy += busy
+
+    def _single_faults(self, again: bool) -> Iterator[tuple[Unit, float]]:
+        """Those that the strategies left, or left undecided, if a pass is within reach."""
+        shown, width = self._exhaustion, self.lanes.width
+        left = math.inf if self.budget is None or self.overtime else self.budget - self._proposed
+        waiting, began = shown.waiting(again=again), time.time()
+        if not len(waiting) or shown.unproposed > (0 if again else left):
+            return
+        if not self._in_overtime and not self.witnesses():
+            extra = OVERTIME_SECONDS if self.overtime else max(1, self.seconds / 4)
+            self._until, self._in_overtime = max(self._until, began) + extra, True
+        while len(waiting) and not self._should_stop():
+            # Early timings are mostly overhead, so at first only a hopeless run gives up.
+            slack = 3 if time.time() < began + 3 else 1
+            hopeless = shown.seconds_for(len(waiting)) / width > slack * (self._until - time.time())
+            if hopeless or (self.witnesses() and (again or self.overtime)):
+                return
+            a_second = 1 / max(shown.seconds_for(1), 1 / self.largest_unit)
+            size = math.ceil(min(a_second, len(waiting) / width))
+            faults, waiting = waiting[:size], waiting[size:]
+            yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
+
+    def _only_singles_fit(self) -> bool:
+        """Whether the rest of the budget is needed for a pass, and is enough for one."""
+        shown = self._exhaustion
+        if self.overtime or not shown.unsettled:
+            return False
+        needed = shown.seconds_for(shown.unsettled) / self.lanes.width
+        return not self.witnesses() and needed < self._until - time.time() < 2 * needed
 
     def _units(self) -> Iterator[tuple[Unit, float]]:
         """Gives each strategy a turn, round after round, while the units double in size."""
-        index, size = 0, min(self.first_unit, self.largest_unit)
+        size = min(self.first_unit, self.largest_unit)
         while True:
-            index_before, merged_before = index, self._merged
+            index_before, merged_before = self._index, self._merged
             for strategy in self.strategies:
                 allowance = strategy.time_share * self.seconds * self.lanes.width
                 allowance -= self._spent[strategy.name]
@@ -126,9 +209,11 @@ class Search:
                 # A strategy of costly faults sits out the first rounds, all a slow subject gets.
                 if size * strategy.share < 1 and size < self.largest_unit:
                     continue
-                self._teach(strategy, index)
+                self._teach(strategy, index := self._index)
                 left = math.inf if self.budget is None else self.budget - self._proposed
-                if left <= 0 or self._should_stop():
+                if not self.overtime and left >= self._exhaustion.unproposed:
+                    left -= self._exhaustion.unproposed  # kept for them
+                if left <= 0 or self._should_stop() or self._only_singles_fit():
                     return
                 rng = np.random.default_rng([self.seed, index])
                 faults = strategy.propose(int(min(math.ceil(size * strategy.share), left)), rng)
@@ -138,15 +223,14 @@ class Search:
                         strategy.name,
                         index,
                         int(rng.integers(1 << 62)),
-                        faults,
+                        self.admit(faults),
                         rebatch=strategy.rebatch,
                         restart_after=strategy.restart_after,
                         one_call=strategy.one_call,
                         completes_weight=strategy.completed_weight,
                     )
                     yield unit, allowance
-                    index += 1
-            idle = index == index_before and self._merged == merged_before
+            idle = self._index == index_before and self._merged == merged_before
             if idle and size == self.largest_unit:
                 return
             size = min(2 * size, self.largest_unit)
@@ -183,16 +267,14 @@ class Search:
     def _merge(self, unit: Unit, outcome: Outcome, seconds: float) -> None:
         if not self._merged:
             ready = time.time() - seconds
+            self._loading = ready - self.started
             self._until = max(self._until, ready + _RESERVED * self.seconds)
         self._merged += 1
         self._spent[unit.strategy] += seconds
         self.replays += outcome.replays
         self.search_replays += outcome.replays
         self.counts.update(outcome.counts)
-        if not outcome.complete:
-            self._with_gaps.add(unit.strategy)
-        if unit.completes_weight is not None and unit.strategy not in self._with_gaps:
-            self.exhaustive_weight = max(self.exhaustive_weight, unit.completes_weight)
+        self._exhaustion.merged(unit, outcome.settled, seconds)
         for unread in self._unread.values():
             unread.append((unit, outcome))
         if self.on_outcome:
@@ -205,6 +287,8 @@ class Search:
         problem = self.problems.setdefault(suspect.problem, Problem())
         if len(problem.inputs) < _MOST_COUNTED_INPUTS:
             problem.inputs |= suspect.inputs
+        if not suspect.stall:
+            problem.lightest_seen = min(problem.lightest_seen, suspect.weight)
         lighter = suspect.weight < min(problem.weight, problem.lightest_tried)
         retry = problem.witness is None and problem.failed_isolations < _MOST_FAILED_ISOLATIONS
         had_its_chance = problem.witness is not None or problem.failed_isolations > 1

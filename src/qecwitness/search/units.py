@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qecwitness.model.faults import Faults
 from qecwitness.witness.format import Witness
@@ -20,6 +21,7 @@ class Unit:
         rebatch: the faults stand twice, in two orders, and are to be cut into uneven batches.
         restart_after: if not 0, this many faults go first, and the rest to a fresh process.
         one_call: the faults are to go in a single call, however long that takes.
+        thorough: a pass hangs on these faults, so none is given up to save effort.
         completes_weight: with this unit, every fault up to that weight has been proposed.
     """
 
@@ -31,6 +33,7 @@ class Unit:
     completes_weight: int | None = None
     restart_after: int = 0
     one_call: bool = False
+    thorough: bool = False
 
 
 @dataclass
@@ -41,12 +44,14 @@ class Suspect:
         problem: equal for inputs that show the same problem; one witness is kept for each.
         inputs: a key for each input of the unit that shows the problem, to count distinct ones.
         evidence: whatever the examiner needs to reproduce the lightest of them.
+        stall: it only took long, so nothing is left to explain if it does not recur.
     """
 
     problem: Hashable
     weight: int
     inputs: set[Hashable]
     evidence: Any
+    stall: bool = False
 
 
 @dataclass
@@ -55,7 +60,7 @@ class Outcome:
 
     Attributes:
         replays: inputs given to the subject.
-        complete: whether every fault of the unit was replayed.
+        settled: for each fault, whether it was replayed and then found right, excused or suspect.
         counts: tallies that the run adds up, by name.
         observed: whatever strategies and coverage read; its type is the examiner's own.
         loading_seconds: the time spent starting the subject, which no strategy is charged for.
@@ -63,7 +68,7 @@ class Outcome:
     """
 
     replays: int
-    complete: bool = True
+    settled: NDArray[np.bool_]
     suspects: list[Suspect] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     observed: Any = None
@@ -111,6 +116,9 @@ class Strategy(ABC):
 
 class Examiner(Protocol):
     """Replays faults on one live copy of the subject. One thread uses it at a time."""
+
+    def prepare(self) -> None:
+        """Loads the subject. Whatever goes wrong is kept for `examine` to report."""
 
     def examine(self, unit: Unit, seconds: float) -> Outcome:
         """Replays a unit, and gives up on the rest of it after `seconds`."""

@@ -6,10 +6,13 @@ from typing import NamedTuple, Self
 
 from qecwitness.model.faults import Atom, Fault, Faults, as_fault, set_bits, stack_faults
 from qecwitness.model.gf2 import ones
+from qecwitness.model.target import with_fourth_coordinate
 from qecwitness.model.traces import Failure, Kind, Step
 from qecwitness.reference.likeliest import Effort, as_class
-from qecwitness.subject.decoder import DecoderProcess, Misbehaviour
-from qecwitness.subject.session import LoadFailure, Session, Setup
+from qecwitness.reference.splits import BadSplit
+from qecwitness.subject.decoder import DecoderProcess
+from qecwitness.subject.endings import Ending
+from qecwitness.subject.session import Session, Setup
 
 PROOF_STEPS = 4000
 """The effort for one verdict: about a fifth of a second at most."""
@@ -69,7 +72,7 @@ class Bench:
         if setup.reference:
             second = DecoderProcess(setup.reference, setup.memory_gb)
             self.reference = Session(setup, second, setup.rewrite)
-        self._alone: dict[Fault, Answer | Misbehaviour] = {}
+        self._alone: dict[Fault, Answer | Ending] = {}
 
     def close(self) -> None:
         for session in filter(None, [self.session, self.reference]):
@@ -88,6 +91,9 @@ class Bench:
 
         Without `fresh` the decoder is not restarted first, which is quicker but proves nothing.
         """
+        target = self.setup.target
+        if target.postselected and any(target.discards(batch).any() for batch in script.batches):
+            return None
         deadline = deadline or self.setup.deadline
         outcome = _play(self.session, script, fresh, deadline)
         return self.judge(script, outcome, kind, steps)
@@ -95,14 +101,14 @@ class Bench:
     def judge(
         self,
         script: Script,
-        outcome: Answer | Misbehaviour,
+        outcome: Answer | Ending,
         kind: Kind | None = None,
         steps: float = PROOF_STEPS,
     ) -> DecoderFailure | None:
         return next(self._failures(script, outcome, kind, Effort(steps)), None)
 
     def _failures(
-        self, script: Script, outcome: Answer | Misbehaviour, kind: Kind | None, effort: Effort
+        self, script: Script, outcome: Answer | Ending, kind: Kind | None, effort: Effort
     ) -> Iterator[DecoderFailure]:
         fault, verdict = script.fault, self.setup.verdict
         truth = as_class(self.model.flips(stack_faults([fault]))[0])
@@ -116,7 +122,7 @@ class Bench:
             found.expected = tuple(ones(right))
             return found
 
-        if isinstance(outcome, Misbehaviour):
+        if isinstance(outcome, Ending):
             if kind in (None, outcome.kind):
                 yield failure(outcome.kind, str(outcome), outcome.cause)
             return
@@ -139,12 +145,22 @@ class Bench:
                     f"and with {_class_text(answer)} here."
                 )
                 yield failure("unstable", message, "", *better)
-        wrong: Kind = "unhandled" if answer is None else "miscorrection"
-        promised = answer != truth and len(fault) <= self.setup.promise
-        if promised and kind in (None, wrong) and (why := verdict.avoidable(fault, answer, effort)):
+        asked = kind in (None, "unhandled", "miscorrection", "decomposition")
+        promised = asked and answer != truth and self.setup.promises(fault)
+        if promised and (blame := verdict.avoidable(fault, answer, effort)):
             verb, cause = ("discards", DISCARD) if answer is None else ("miscorrects", "")
-            message = f"The decoder {verb} a fault of weight {len(fault)} that it had to correct."
-            yield failure(wrong, message, cause, truth, why)
+            message = f"The decoder {verb} {self._size(fault)} that it had to correct."
+            wrong: Kind = "unhandled" if answer is None else "miscorrection"
+            if blame.split:
+                wrong = "decomposition"
+                message = (
+                    f"The model's ^ parts lose distance, so matching gets {self._size(fault)} "
+                    "wrong that could be corrected."
+                )
+            if kind in (None, wrong):
+                found = failure(wrong, message, cause, truth, blame.reason)
+                found.details |= _split_details(blame.split, self.setup.least_distance)
+                yield found
         if self.reference and answer is not None and kind in (None, "mismatch"):
             other = _flips(_play(self.reference, Script.single(fault), False, self.setup.deadline))
             if other not in (None, answer) and (
@@ -158,18 +174,27 @@ class Bench:
                 )
                 yield failure("mismatch", message, right=other)
 
+    def _size(self, fault: Fault) -> str:
+        heralds = self.setup.target.heralds
+        erased = int(heralds.is_erasure[list(fault)].sum()) if heralds else 0
+        return f"a fault of weight {len(fault)}" + f" ({erased} erased)" * bool(erased)
+
     def _describe(
-        self, script: Script, outcome: Answer | Misbehaviour, truth: int, right: str
+        self, script: Script, outcome: Answer | Ending, truth: int, right: str
     ) -> DecoderFailure:
         fault, model = script.fault, self.model
-        given = bool(script.batches) and not isinstance(outcome, LoadFailure)
+        given = bool(script.batches) and not (
+            isinstance(outcome, Ending) and outcome.before_any_input
+        )
         atoms = [*map(model.atom, fault), *model.certain] if given else []
         syndrome = set_bits(model.syndromes(stack_faults([fault]))[0]) if given else []
         details = {}
-        if isinstance(outcome, Misbehaviour):
+        if isinstance(outcome, Ending):
             decision, result = outcome.message, "no recovery"
             if log := outcome.log.partition("Extension modules:")[0].strip():
-                details["Last output"] = "\n".join(log.splitlines()[-12:])
+                details["Last output" if outcome.fatal else "Traceback"] = "\n".join(
+                    log.splitlines()[-12:]
+                )
         elif outcome.flips is None:
             decision, result = "discard", "no recovery"
         else:
@@ -183,6 +208,12 @@ class Bench:
             Step("decision", decision, right, not mutated),
             Step("logical result", result, "preserved"),
         ]
+        target = self.setup.target
+        if marked := not target.postselected and with_fourth_coordinate(target.dem, syndrome):
+            details["Post-selection"] = (
+                f"D{marked[0]} has a 4th coordinate. If that marks shots to discard, "
+                "give --postselect-detectors-with-non-zero-4th-coord."
+            )
         if script.shots > 1:
             details["Calls"] = _calls_text(self, script)
         return DecoderFailure(
@@ -196,7 +227,7 @@ class Bench:
         )
 
 
-def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Answer | Misbehaviour:
+def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Answer | Ending:
     answer = Answer(0)
     try:
         if not session.live or (fresh and session.history):
@@ -204,7 +235,7 @@ def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Ans
         for batch in script.batches[:-1]:
             try:
                 session.decode(batch, deadline)
-            except Misbehaviour:
+            except Ending:
                 if not session.live:  # an exception is part of the history, but this ends it
                     raise
         if script.batches:
@@ -215,12 +246,25 @@ def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Ans
             )
         if script.shut_down:
             session.shut_down()
-    except Misbehaviour as error:
+    except Ending as error:
         return error
     return answer
 
 
-def _flips(outcome: Answer | Misbehaviour) -> int | None:
+def _split_details(split: BadSplit | None, distance: int) -> dict[str, str]:
+    if split is None:
+        return {}
+    return {
+        "Bad split": f"{split.error} is written as {' ^ '.join(map(str, split.parts))}",
+        "Short logical": f"{' ^ '.join(map(str, split.logical))}, where whole errors need "
+        f"at least {distance}",
+        "Remedy": "Check the detectors of that error: none may be declared twice or compare two "
+        "different checks. If they are right, write its ^ parts by hand so that each is an error "
+        "that also happens alone, or use a decoder that reads whole errors.",
+    }
+
+
+def _flips(outcome: Answer | Ending) -> int | None:
     return outcome.flips if isinstance(outcome, Answer) else None
 
 

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,21 +15,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError, QecWitnessError, UnsupportedModelError
+from qecwitness.errors import InputError
 from qecwitness.model.faults import Packed
-from qecwitness.model.traces import Kind
+from qecwitness.subject.endings import Ending, Unloadable
 from qecwitness.subject.pickling import pickled
-from qecwitness.subject.process import Closed, Crashed, Hung, Raised, WorkerProcess
+from qecwitness.subject.process import Closed, WorkerProcess
+from qecwitness.worker.loading import is_users
 
 _FORMS = (
     "Name a sinter decoder such as pymatching, a trained policy's folder, or file.py:name or "
     "module:name of a sinter.Decoder or a make(dem) function."
 )
-_CHECKED_KINDS: dict[str, Kind] = {
-    "NoDecision": "unhandled",
-    "Malformed": "malformed",
-    "InvalidCorrection": "invalid-correction",
-}
 
 
 @dataclass(frozen=True)
@@ -40,12 +36,16 @@ class DecoderSpec:
         label: what reports call it.
         name: what loads it from any folder; None for an object that has no importable name.
         pickled: the object itself, when the Python API was given one.
+        key: which one, where `name` is a dictionary of decoders or a function that returns one.
+        folder: where a module is looked for, which a cluster's worker could not guess.
     """
 
     label: str
     name: str | None
     python: str | None = None
     pickled: bytes | None = None
+    key: str | None = None
+    folder: str = ""
 
     @classmethod
     def of(cls, decoder: object, python: str | os.PathLike[str] | None = None) -> "DecoderSpec":
@@ -56,10 +56,49 @@ class DecoderSpec:
         if isinstance(decoder, DecoderSpec):
             return replace(decoder, python=program or decoder.python)
         if isinstance(decoder, str | os.PathLike):
-            return cls(os.fspath(decoder), _absolute_name(os.fspath(decoder)), program)
+            label = name = os.fspath(decoder)
+            if keyed := re.fullmatch(r"(.+:[\w.]+)\[(.*)]", label):
+                name = keyed[1]
+            key = keyed[2] if keyed else None
+            return cls(label, _absolute_name(name), program, key=key, folder=os.getcwd())
         label = getattr(decoder, "__qualname__", type(decoder).__qualname__)
         sent = pickled(decoder, [decoder], f"decoder={decoder!r}")
         return cls(label, _importable_name(decoder), program, sent)
+
+    @classmethod
+    def several(
+        cls, decoders: object, python: str | os.PathLike[str] | None
+    ) -> "list[DecoderSpec]":
+        """From one decoder, a list of them, or a dictionary whose keys label them."""
+        if isinstance(decoders, Mapping):
+            return [replace(cls.of(d, python), label=str(key)) for key, d in decoders.items()]
+        if isinstance(decoders, Iterable) and not isinstance(decoders, str):
+            return [cls.of(decoder, python) for decoder in decoders]
+        return [cls.of(decoders, python)]
+
+    def expanded(self, deadline: float) -> "list[DecoderSpec]":
+        """Each decoder of the dictionary that this names, which takes an import; or itself."""
+        if self.key is None and (self.pickled or ":" in (self.name or "")):
+            try:
+                with DecoderProcess(self) as process:
+                    process.restart(deadline)
+            except SeveralDecoders as error:
+                return error.specs
+            except (InputError, Ending):
+                pass  # its runs will say so
+        return [self]
+
+
+class SeveralDecoders(InputError):
+    """One decoder was wanted, and the name stands for a dictionary of them."""
+
+    def __init__(self, specs: list[DecoderSpec]) -> None:
+        super().__init__(specs)
+        self.specs = specs
+
+    def __str__(self) -> str:
+        labels = ", ".join(repr(spec.label) for spec in self.specs)
+        return f"That names several decoders. Choose one of {labels}."
 
 
 def _absolute_name(name: str) -> str:
@@ -83,18 +122,7 @@ def _importable_name(decoder: object) -> str | None:
     file = getattr(module, "__file__", None)
     if module.__name__ == "__main__" or not file:
         return None
-    return f"{module.__name__ if 'site-packages' in file else file}:{name}"
-
-
-class Misbehaviour(QecWitnessError):
-    """A call to the decoder gave no usable answer."""
-
-    def __init__(self, kind: Kind, cause: str, message: str, log: str = "") -> None:
-        super().__init__(kind, cause, message, log)
-        self.kind, self.cause, self.message, self.log = kind, cause, message, log
-
-    def __str__(self) -> str:
-        return f"The decoder {self.message}."
+    return f"{module.__name__ if not is_users(file) else file}:{name}"
 
 
 class Answers(NamedTuple):
@@ -106,7 +134,7 @@ class Answers(NamedTuple):
 
 
 class DecoderProcess:
-    """A decoder in its own process. Calls raise `Misbehaviour` when it goes wrong.
+    """A decoder in its own process. Calls raise `Ending` when it goes wrong.
 
     Attributes:
         entry, calling: the decoder's form, once it has loaded and compiled; see docs/formats.md.
@@ -117,7 +145,7 @@ class DecoderProcess:
     def __init__(self, spec: DecoderSpec, memory_gb: float | None = None) -> None:
         self.spec, self._memory_gb = spec, memory_gb
         self._worker = self._spawn()
-        self._used = self._closed = False
+        self._used = self._closed = self.imported = False
         self._late_imports: list[str] = []
 
     def __enter__(self) -> Self:
@@ -137,54 +165,42 @@ class DecoderProcess:
         if self._closed:
             self._worker.close()
             raise Closed
-        self._used = True
+        self._used, self.imported = True, False
         try:
-            with _translating(deadline, "on import"):
+            with self._naming_the_decoder():
                 self._load(deadline)
         except BaseException:
             self._worker.close()
             raise
+        self.imported = True
         self._worker.branch()
 
     def compile(self, dem_text: str, *, slot: int = 0, deadline: float = math.inf) -> None:
         """Compiles a model. Those in different slots stay alive side by side."""
         if not self._used:
             self.restart(deadline)
-        with _translating(deadline, "while loading the model"):
-            try:
-                self.calling, imported = self._worker.call(
-                    "compile",
-                    deadline=deadline,
-                    text=dem_text,
-                    slot=slot,
-                    scratch=self._worker.scratch,
-                )
-            except Raised as error:
-                if "UnsupportedModelError" in error.types:
-                    raise UnsupportedModelError(error.message) from None
-                if {"NotADecoder", "ImportError", "QecWitnessError"} & {*error.types}:
-                    raise self._unloadable(error) from None
-                raise
+        with self._naming_the_decoder():
+            self.calling, imported = self._worker.call(
+                "compile",
+                "load",
+                deadline=deadline,
+                text=dem_text,
+                slot=slot,
+                scratch=self._worker.scratch,
+            )
         self._late_imports += imported
 
     def decode(self, shots: Packed, *, slot: int = 0, deadline: float = math.inf) -> Answers:
-        with _translating(deadline, ""):
-            try:
-                reply = self._worker.call("decode", deadline=deadline, shots=shots, slot=slot)
-            except Raised as error:
-                if "ModuleNotFoundError" in error.types:
-                    raise self._unloadable(error) from None
-                raise
-        return Answers(**reply)
+        with self._naming_the_decoder():
+            return Answers(**self._worker.call("decode", deadline=deadline, shots=shots, slot=slot))
 
     def predict(self, shots: Packed) -> Packed:
         """Only the predicted observable flips."""
         return self.decode(shots).predictions
 
     def shut_down(self, deadline: float) -> None:
-        with _translating(deadline, "while shutting down"):
-            self._worker.call("release", deadline=deadline)
-            self._worker.shut_down(deadline)
+        self._worker.call("release", "teardown", deadline=deadline)
+        self._worker.shut_down(deadline)
 
     def close(self) -> None:
         self._closed = True
@@ -196,48 +212,36 @@ class DecoderProcess:
         )
 
     def _load(self, deadline: float) -> None:
-        name = self.spec.name or ""
-        arguments: dict[str, Any]
-        if self.spec.pickled is not None:
-            path = [] if self.spec.python else sys.path
-            sent = np.frombuffer(self.spec.pickled, np.uint8)
-            method, arguments = "load_pickled", {"pickled": sent, "path": path}
+        spec, name = self.spec, self.spec.name or ""
+        where: dict[str, Any]
+        if spec.pickled is not None:
+            sent = np.frombuffer(spec.pickled, np.uint8)
+            where = {"form": "pickled", "pickled": sent, "path": [] if spec.python else sys.path}
         elif ":" in name and not os.path.isdir(name):
-            method, arguments = "load_named", {"name": name}
+            where = {"form": "named", "spec": name, "folder": spec.folder}
         elif "/" in name:
-            method, arguments = "load_policy", {"name": name}
+            where = {"form": "policy", "name": name}
         else:
             sinter: Any = importlib.util.find_spec("sinter")
             folder = os.path.dirname(sinter.origin)
-            method, arguments = "load_built_in", {"name": name, "sinter_folder": folder}
+            where = {"form": "built-in", "name": name, "sinter_folder": folder}
+        entry = self._worker.call("load", "import", deadline=deadline, key=spec.key, **where)
+        if isinstance(entry, str):
+            self.entry = entry
+        elif entry[1:]:
+            raise SeveralDecoders([replace(spec, label=f"{spec.label}[{k}]", key=k) for k in entry])
+        else:
+            self.spec = replace(spec, key=entry[0])
+            self._load(deadline)
+
+    @contextmanager
+    def _naming_the_decoder(self) -> Iterator[None]:
         try:
-            self.entry = self._worker.call(method, deadline=deadline, **arguments)
-        except Raised as error:
-            raise self._unloadable(error) from None
-
-    def _unloadable(self, error: Raised) -> InputError:
-        remedy = _FORMS
-        if "ImportError" in error.types:
-            remedy = "Install what it needs, or give --python an environment that has it."
-        elif "QecWitnessError" in error.types:
-            return InputError(error.message)
-        return InputError(f"decoder={self.spec.label!r} would not load: {error}. {remedy}")
-
-
-@contextmanager
-def _translating(deadline: float, when: str) -> Iterator[None]:
-    """Restates the ways that a worker call fails as the verdict's kinds."""
-    suffix = f" {when}" if when else ""
-    try:
-        yield
-    except Crashed as error:
-        cause = error.cause + suffix
-        raise Misbehaviour("crash", cause, f"died{suffix} ({error.cause})", error.log) from None
-    except Hung:
-        raise Misbehaviour("hang", when, f"gave no answer in {deadline:.3g} s{suffix}") from None
-    except Raised as error:
-        if error.place.startswith("adapters.py") and error.types[0] in _CHECKED_KINDS:
-            cause = re.sub(r"[\d(\[].*", "", error.message).strip()
-            raise Misbehaviour(_CHECKED_KINDS[error.types[0]], cause, error.message) from None
-        cause = f"{error.types[0]} at {error.place}{suffix}"
-        raise Misbehaviour("unhandled", cause, f"raised {error}{suffix}".rstrip(".")) from None
+            yield
+        except Unloadable as error:
+            remedy = _FORMS
+            if error.missing:
+                remedy = "Install what it needs, or give --python an environment that has it."
+            raise InputError(
+                f"decoder={self.spec.label!r} would not load: {error.why}. {remedy}"
+            ) from None

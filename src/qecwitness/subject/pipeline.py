@@ -14,12 +14,13 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InputError, QecWitnessError
 from qecwitness.model.faults import Fault, Faults, Packed
 from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.subject.endings import Ending, SlowLoad, Unloadable
 from qecwitness.subject.pickling import own_modules, pickled
-from qecwitness.subject.process import Closed, Crashed, Hung, Raised, WorkerProcess
+from qecwitness.subject.process import Closed, WorkerProcess
 from qecwitness.subject.repair_path import FUNCTIONS, STAGES, Divergence, RepairPath
 
 _HANDLER = "qecwitness.subject.pipeline_handler:PipelineHandler"
@@ -46,6 +47,8 @@ class PipelineSpec:
     @classmethod
     def of(cls, pipeline: object, python: str | os.PathLike[str] | None = None) -> Self:
         program = None if python is None else os.fspath(python)
+        if isinstance(pipeline, cls):
+            return pipeline
         if isinstance(pipeline, Pipeline):
             name = _name_of(pipeline)
             sent = pickled(pipeline, pipeline.stages.values(), "The pipeline")
@@ -124,7 +127,7 @@ class PipelineProcess:
         """Works in the background. A failure is left for `trace` to run into again."""
 
         def load() -> None:
-            with self._loading, suppress(InputError, Closed, Died, Raised, OSError, psutil.Error):
+            with self._loading, suppress(QecWitnessError, Closed, Died, OSError, psutil.Error):
                 self._call("prepare_tracing", _LOAD_SECONDS)
 
         threading.Thread(target=load, daemon=True).start()
@@ -183,18 +186,20 @@ class PipelineProcess:
         try:
             reply = self._worker.call(
                 "load",
+                "import",
                 deadline=_LOAD_SECONDS,
                 name=spec.name,
                 pickled=spec.pickled and np.frombuffer(spec.pickled, np.uint8),
                 paths=sys.path if spec.pickled else [],
                 progress=str(self._progress),
             )
-        except Raised as error:
-            raise InputError(f"Cannot load {spec.label}: {error.message}") from None
-        except (Crashed, Hung) as error:
-            how = f"died ({error.cause})" if isinstance(error, Crashed) else "did not finish"
+        except Unloadable as error:
+            raise InputError(f"Cannot load {spec.label}: {error.why}.") from None
+        except Ending as error:
+            if error.kind == "hang":
+                raise SlowLoad(spec.label, _LOAD_SECONDS, "import") from None
             raise InputError(
-                f"Cannot load {spec.label}: the process {how} while importing it. Move work that "
+                f"Cannot load {spec.label}: the process {error.message}. Move work that "
                 "is no part of the definition under `if __name__ == '__main__':`."
             ) from None
         definition = Definition(**reply | {"space": FaultSpace.from_data(reply["space"])})
@@ -206,16 +211,16 @@ class PipelineProcess:
         self.load()
         try:
             return self._worker.call(method, deadline=deadline + self._study_seconds, **arguments)
-        except Raised as error:
-            if "Refused" not in error.types:
-                raise
-            raise InputError(f"{self._spec.label}: {error.message}") from None
-        except (Crashed, Hung) as error:
+        except Unloadable as error:
+            raise InputError(f"{self._spec.label}: {error.why}.") from None
+        except Ending as error:
+            if not error.fatal:
+                raise RuntimeError(f"{method} {error.message}\n{error.log}") from None
             self.restart()
             number, index = np.fromfile(self._progress, np.int64).tolist()
             stage = STAGES[number]
             divergence = Divergence("hang", stage, f"{FUNCTIONS[stage]} missed its deadline.")
-            if isinstance(error, Crashed):
+            if error.kind == "crash":
                 message = f"The process died in {FUNCTIONS[stage]} ({error.cause})."
                 divergence = Divergence("crash", stage, message, error.cause)
             raise Died(index, divergence) from None

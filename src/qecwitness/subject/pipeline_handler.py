@@ -18,6 +18,7 @@ from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.subject.repair_path import Runner
 from qecwitness.tracing.sources import is_users, quote, watch_lines
+from qecwitness.worker.errors import Refusal
 from qecwitness.worker.loading import load_object
 
 DECIDED, RECOVERED = 1, 2
@@ -32,9 +33,9 @@ class PipelineHandler:
             sys.path += paths
             found = load_object(name or "") if pickled is None else cloudpickle.loads(pickled)
         except BaseException as error:
-            raise InputError(_why_not_loaded(error)) from None
+            raise Refusal(_why_not_loaded(error)) from None
         if not isinstance(found, Pipeline):
-            raise InputError(
+            raise Refusal(
                 f"its type is {type(found).__name__}, not Pipeline. "
                 "Name a variable that holds qecwitness.Pipeline(...)."
             )

@@ -18,6 +18,7 @@ from typing import Any, Self
 import psutil
 
 from qecwitness.errors import InputError
+from qecwitness.subject.endings import Ending, Phase, from_exception
 from qecwitness.worker import wire
 
 _WORKER = str(Path(wire.__file__).with_name("main.py"))
@@ -30,29 +31,6 @@ _WATCHDOG = ["/bin/sh", "-c", 'read line; rm -rf -- "$0"; kill -s KILL 0']
 _DEFAULT_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 
 
-class Crashed(Exception):
-    """The process died. `cause` is such as "SIGSEGV" or "exit status 3"; `log` ends its stderr."""
-
-    def __init__(self, cause: str, log: str) -> None:
-        super().__init__(cause, log)
-        self.cause, self.log = cause, log
-
-
-class Hung(Exception):
-    """The process missed its deadline, and was killed."""
-
-
-class Raised(Exception):
-    """The handler raised, and the process lives on. `types` names the exception's classes."""
-
-    def __init__(self, types: list[str], message: str, place: str) -> None:
-        super().__init__(types, message, place)
-        self.types, self.message, self.place = types, message, place
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, [self.types[0], " ".join(self.message.split())]))
-
-
 class Closed(Exception):
     """`close` was called, perhaps from another thread."""
 
@@ -60,7 +38,7 @@ class Closed(Exception):
 class WorkerProcess:
     """One worker, with the handler `module:Class`. The constructor does not wait for it.
 
-    After `Crashed` or `Hung`, either `branch` succeeds or a new WorkerProcess is needed.
+    After a crash or a hang, either `branch` succeeds or a new WorkerProcess is needed.
     """
 
     def __init__(
@@ -94,7 +72,9 @@ class WorkerProcess:
         self._connection = self._root
         self._copy: psutil.Process | None = None
         self._started = self._closed = False
+        self._status: int | None = None
         self._pristine = True
+        self._phase: Phase = "import"
         self._closing = threading.Lock()
         self._checked = time.monotonic()
 
@@ -104,10 +84,16 @@ class WorkerProcess:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def call(self, method: str, /, *, deadline: float = math.inf, **arguments: Any) -> Any:
-        """Calls a method of the handler with plain data and arrays, within `deadline` seconds."""
+    def call(
+        self, method: str, phase: Phase = "call", /, *, deadline: float = math.inf, **arguments: Any
+    ) -> Any:
+        """Calls a method of the handler with plain data and arrays, within `deadline` seconds.
+
+        Raises `Ending` if that goes wrong, and `InputError` if the code is no use at all.
+        """
         if not self._started:
             self._await_start()
+        self._phase = phase
         self._send([method, arguments])
         return self._receive(deadline)
 
@@ -123,7 +109,7 @@ class WorkerProcess:
         if self._copy is not None:
             self._kill_serving()
             self._exit_status()
-        with contextlib.suppress(psutil.Error, Crashed, Hung, Closed, OSError):
+        with contextlib.suppress(psutil.Error, Ending, Closed, OSError):
             if self._pristine and imports:
                 self.call("_import", deadline=_START_SECONDS, names=list(imports))
             if self._pristine and (
@@ -140,13 +126,13 @@ class WorkerProcess:
         return False
 
     def shut_down(self, deadline: float) -> None:
-        """Lets the interpreter exit by itself. Raises `Crashed` or `Hung` if that goes wrong."""
+        """Lets the interpreter exit by itself. Raises `Ending` if that goes wrong."""
         self._connection.shutdown(socket.SHUT_WR)
-        self._pristine = False
+        self._pristine, self._phase, self._status = False, "teardown", None
         try:
             self._receive(deadline)
-        except Crashed as ending:
-            if ending.cause != _describe_exit(0):
+        except Ending:
+            if self._status != 0:
                 raise
 
     def close(self) -> None:
@@ -170,8 +156,8 @@ class WorkerProcess:
         self._started = True
         try:
             self.call("_ready", deadline=_START_SECONDS)
-        except (Crashed, Hung) as error:
-            last_line = getattr(error, "log", "").strip().rpartition("\n")[2] or "no answer"
+        except Ending as error:
+            last_line = error.log.strip().rpartition("\n")[2] or "no answer"
             raise InputError(
                 f"The worker would not start under {self._python} ({last_line}). "
                 "It needs Python 3.9 or later with NumPy and Stim installed."
@@ -187,32 +173,51 @@ class WorkerProcess:
             self._connection.settimeout(_POLL_SECONDS)
 
     def _receive(self, deadline: float) -> Any:
-        waited = 0.0
+        waited, used = 0.0, None
 
         def receive_into(buffer: memoryview) -> int:
-            nonlocal waited
+            nonlocal waited, used
             while True:
                 self._check_resources()
                 try:
                     return self._connection.recv_into(buffer)
                 except TimeoutError:
-                    # Counted in polls, so that a suspended laptop or Ctrl-Z is no hang.
-                    waited += _POLL_SECONDS
+                    # Counted in polls, so that a suspended laptop or Ctrl-Z is no hang. A process
+                    # that wants a core is charged only what it got, so that load is none either.
+                    before, used = used, self._busy_seconds()
+                    if before is None or used is None:
+                        waited += _POLL_SECONDS
+                    else:
+                        waited += min(used - before, 1.2 * _POLL_SECONDS)  # clocks tick in 10 ms
                 if not self._serving_lives():
                     raise EOFError
                 if waited >= deadline:
                     self._kill_serving()
-                    raise Hung
+                    raise Ending("hang", self._phase, "", f"gave no answer in {deadline:.3g} s")
 
         try:
             reply = wire.decode(receive_into)
         except (EOFError, OSError):
             if self._closed:
                 raise Closed from None
-            raise Crashed(_describe_exit(self._exit_status()), self._log_tail()) from None
+            self._status = status = self._exit_status()
+            # It is the system, when memory runs out, that sends SIGKILL.
+            raise self._died(_describe_exit(status), status == -signal.SIGKILL) from None
         if "raised" in reply:
-            raise Raised(**reply["raised"])
+            raise from_exception(self._phase, **reply["raised"])
         return reply["result"]
+
+    def _died(self, cause: str, out_of_memory: bool) -> Ending:
+        log = self._log_tail()
+        return Ending("crash", self._phase, cause, f"died ({cause})", log, out_of_memory)
+
+    def _busy_seconds(self) -> float | None:
+        """The processor time of the serving process so far; None unless it is running."""
+        with contextlib.suppress(psutil.Error):
+            process = self._copy or self._process
+            if process.status() == psutil.STATUS_RUNNING:
+                return float(sum(process.cpu_times()[:2]))
+        return None
 
     def _check_resources(self) -> None:
         if time.monotonic() - self._checked < _POLL_SECONDS:
@@ -221,9 +226,11 @@ class WorkerProcess:
         with contextlib.suppress(psutil.Error, OSError):
             if self._log.stat().st_size > _LOG_BYTES:
                 os.truncate(self._log, 0)
-            if (self._copy or self._process).memory_info().rss > self._memory_limit:
+            process = self._copy or self._process
+            excess = process.memory_info().rss - self._memory_limit
+            if excess > 0 and excess > _cached_bytes(process):
                 self._kill_serving()
-                raise Crashed(f"over {self._memory_limit / 1e9:.3g} GB of memory", "")
+                raise self._died(f"over {self._memory_limit / 1e9:.3g} GB of memory", True)
 
     def _serving_lives(self) -> bool:
         """Needed beside end-of-file, since the subject's own children may hold the socket open."""
@@ -247,7 +254,7 @@ class WorkerProcess:
                 return int(self._process.wait(_START_SECONDS) or 0)
             except psutil.TimeoutExpired:
                 self._kill_serving()
-                raise Hung from None
+                raise Ending("hang", self._phase, "", "did not exit") from None
         self._connection.close()
         self._connection, self._copy = self._root, None
         return int(self._receive(_START_SECONDS))
@@ -257,6 +264,12 @@ class WorkerProcess:
         os.truncate(self._log, 0)
         ours = str(Path(_WORKER).parent)
         return "".join(line for line in tail.splitlines(keepends=True) if ours not in line)
+
+
+def _cached_bytes(process: psutil.Process) -> int:
+    """The resident pages of mapped files, which the system shares and drops at will."""
+    maps = process.memory_maps() if hasattr(process, "memory_maps") else []
+    return sum(area.rss - area.anonymous for area in maps if os.path.isfile(area.path))
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:

@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from qecwitness.errors import UnsupportedModelError
-from qecwitness.model.faults import Faults
+from qecwitness.model.faults import Fault, Faults, fault_weights, stack_faults
 from qecwitness.model.target import Target
-from qecwitness.reference.verdict import Verdict
-from qecwitness.subject.decoder import Answers, DecoderProcess, DecoderSpec, Misbehaviour
+from qecwitness.reference.verdict import Verdict, verdict_for
+from qecwitness.subject.decoder import Answers, DecoderProcess, DecoderSpec
+from qecwitness.subject.endings import Ending, SlowLoad
 
 _HISTORY_BYTES = 64 << 20
 _LOAD_DEADLINES = 8
@@ -31,6 +33,9 @@ class Setup:
     """A target, a decoder, and the rules to judge it by.
 
     Attributes:
+        erasures: so many erasures are promised too, with one other fault for each two of them.
+        least_distance: a proved lower bound on the distance.
+        load_seconds: how long loading is waited for, if the deadline does not allow more.
         before, after: other models that the same decoder object compiles around the target's.
         first: one input that shows a problem is enough, so no time goes on counting others.
         rewrite: what the reference decoder compiles in place of the target's model.
@@ -39,7 +44,10 @@ class Setup:
     target: Target
     decoder: DecoderSpec
     promise: int
+    erasures: int = 0
+    least_distance: int = 1
     deadline: float
+    load_seconds: float = 0
     reference: DecoderSpec | None = None
     strict: bool = False
     first: bool = False
@@ -50,7 +58,17 @@ class Setup:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return Verdict(self.target, strict=self.strict)
+        return verdict_for(self.target, strict=self.strict, distance=self.least_distance)
+
+    def promised(self, faults: Faults) -> NDArray[np.bool_]:
+        weights, heralds = fault_weights(faults), self.target.heralds
+        inside: NDArray[np.bool_] = weights <= self.promise
+        if heralds and self.erasures:
+            inside |= 2 * weights - heralds.is_erasure[faults].sum(axis=1) <= self.erasures
+        return inside
+
+    def promises(self, fault: Fault) -> bool:
+        return bool(self.promised(stack_faults([fault]))[0])
 
     @property
     def models(self) -> list[str]:
@@ -58,10 +76,6 @@ class Setup:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "verdict"}
-
-
-class LoadFailure(Misbehaviour):
-    """The decoder failed before it had any input."""
 
 
 class Session:
@@ -93,20 +107,23 @@ class Session:
         setup, started = self._setup, time.monotonic()
         atoms = setup.target.model.num_atoms
         deadline = setup.deadline * (_LOAD_DEADLINES + _LOAD_SECONDS_PER_ATOM * atoms)
+        deadline = max(deadline, setup.load_seconds)
         self.live, self.history, self._history_bytes, self._warmed = False, [], 0, set()
         try:
             self.process.restart(deadline)
             imported = time.monotonic()
             for slot, text in enumerate([self._rewrite.model] if self._rewrite else setup.models):
                 self.process.compile(text, slot=slot, deadline=deadline)
-        except Misbehaviour as error:
+        except Ending as error:
+            if error.kind == "hang":
+                raise SlowLoad(self.process.spec.label, deadline, error.phase) from None
             if error.kind == "unhandled" and not setup.target.decomposition.matchable:
                 raise UnsupportedModelError(
                     f"{self.process.spec.label} does not support {setup.target.name}, which has "
                     f"errors that do not split into edges: it {error.message[:300]}. "
                     "Use a decoder for hypergraphs, or a decomposed model."
                 ) from None
-            raise LoadFailure(*error.args) from None
+            raise
         self.live, self.compile_seconds = True, time.monotonic() - imported
         self.loading_seconds += time.monotonic() - started
 
@@ -127,8 +144,8 @@ class Session:
         started = time.monotonic()
         try:
             return self.process.decode(syndromes, slot=len(self._setup.before), deadline=deadline)
-        except Misbehaviour as error:
-            self.live = error.kind not in ("crash", "hang")
+        except Ending as error:
+            self.live = not error.fatal
             if error.kind == "hang":
                 started = time.monotonic()  # waiting longer next time would not help
             raise

@@ -1,10 +1,10 @@
 """The Python API: what the `test` command does, as functions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from qecwitness.subject.decoder import DecoderSpec
+from qecwitness.subject.decoder import DecoderSpec, SeveralDecoders
 from qecwitness.suites.campaign import run_campaign
 from qecwitness.suites.conformance import run_conformance
 from qecwitness.suites.run import Options, Results, Run
@@ -18,10 +18,12 @@ class SearchOptions(TypedDict, total=False):
 
     seconds: float | None
     replays: int | None
+    overtime: bool
     max_weight: int | None
     workers: int | None
     seed: int
     strict: bool
+    postselect_detectors_with_non_zero_4th_coord: bool
     first: bool
     deadline: float
     memory_gb: float | None
@@ -49,7 +51,9 @@ def test(
         reference: a second decoder to compare with, run under `reference_python`.
         options: see `Options`. Witness files are written only if `out` is given.
     """
-    decoders = decoder_specs([] if decoder is None else [decoder], python)
+    decoders = decoder_specs(() if decoder is None else decoder, python)
+    if decoders[1:]:
+        raise SeveralDecoders(decoders)
     return run_target(
         target,
         decoders[0] if decoders else None,
@@ -62,8 +66,8 @@ test.__test__ = False  # type: ignore[attr-defined]  # so that importing it make
 
 
 def campaign(
-    targets: Sequence[str | os.PathLike[str]],
-    decoders: Sequence[object] = (),
+    targets: Sequence[Any] | Mapping[str, Any],
+    decoders: Sequence[object] | Mapping[str, object] = (),
     *,
     python: Program = None,
     reference: object = None,
@@ -71,10 +75,13 @@ def campaign(
     cluster: str | None = None,
     **options: Unpack[SearchOptions],
 ) -> Results:
-    """Tests each decoder on each file, or each file of a folder, locally or on a Dask cluster."""
+    """Tests each decoder on each file, or each file of a folder, locally or on a Dask cluster.
+
+    Targets may be Stim objects too. The keys of a dictionary only label its values.
+    """
     return run_campaign(
         [targets] if isinstance(targets, str | os.PathLike) else targets,
-        decoder_specs([decoders] if isinstance(decoders, str) else decoders, python),
+        decoder_specs(decoders, python),
         Options(**options),
         reference=reference_spec(reference, reference_python),
         cluster=cluster,
@@ -91,14 +98,15 @@ def conformance(
 ) -> Results:
     """Tests a decoder on the built-in suite of models."""
     return run_conformance(
-        DecoderSpec.of(decoder, python),
+        DecoderSpec.several(decoder, python),
         Options(**options),
         reference=reference_spec(reference, reference_python),
     )
 
 
-def decoder_specs(decoders: Sequence[object], python: Program) -> list[DecoderSpec]:
-    return [DecoderSpec.of(d, python) for d in decoders or [DEFAULT_DECODER] * bool(python)]
+def decoder_specs(decoders: object, python: Program) -> list[DecoderSpec]:
+    given = DecoderSpec.several(decoders, python)
+    return given or DecoderSpec.several([DEFAULT_DECODER] * bool(python), python)
 
 
 def reference_spec(reference: object, python: Program) -> DecoderSpec | None:

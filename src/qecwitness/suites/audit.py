@@ -4,20 +4,20 @@ import math
 from typing import Any
 
 import numpy as np
-import stim
 from msgspec import Struct
 
 from qecwitness.errors import InputError
-from qecwitness.model.faults import Atom
+from qecwitness.model.circuits import compacted
+from qecwitness.model.faults import Atom, Fault
 from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, TargetLike, load_target
-from qecwitness.reference.distance import find_distance
+from qecwitness.model.traces import Status
+from qecwitness.reference.distance import Distance, find_distance
+from qecwitness.suites.missing_detectors import missing_detectors
+from qecwitness.suites.noiseless_gates import noiseless_gates
 
 DEFAULT_SECONDS = 8.0
 
-# Stim's search for missing detectors is cubic or so: this many measurements take about 0.3 s.
-_MOST_MEASUREMENTS = 2000
-_SHORTENED_REPEAT = 2
 _MOST_LISTED = 100
 
 
@@ -25,6 +25,7 @@ class Audit(Struct, kw_only=True):
     """What `distance --json` prints.
 
     Attributes:
+        status: against the expected distance, if one was given.
         distance: the weight of `fault`, the lightest logical error found; None if none was.
         exact: whether no lighter one exists. With no `fault`, that none exists at all.
         lower_bound: what is proved; None when no logical error exists.
@@ -37,6 +38,7 @@ class Audit(Struct, kw_only=True):
 
     format: int = 1
     target: str
+    status: Status | None
     distance: int | None
     exact: bool
     lower_bound: int | None
@@ -47,22 +49,16 @@ class Audit(Struct, kw_only=True):
     missing_detectors: list[list[int]] | None
     notes: list[str]
 
-    def is_below(self, expected: int) -> bool:
-        return self.distance is not None and self.distance < expected
-
-    def against(self, expected: int) -> list[str]:
-        """A sentence, unless the distance is proved to be at least `expected`."""
-        if self.is_below(expected):
-            return [f"The distance is below the expected {expected}."]
-        if self.lower_bound is not None and self.lower_bound < expected:
-            return [
-                f"Nothing lighter than the expected {expected} was found, but that is no proof."
-            ]
-        return []
-
 
 def distance(
-    target: TargetLike, *, seconds: float = DEFAULT_SECONDS, seed: int = 0, thorough: bool = False
+    target: TargetLike,
+    *,
+    expect: int | None = None,
+    seconds: float = DEFAULT_SECONDS,
+    seed: int = 0,
+    thorough: bool = False,
+    allow_noiseless_gates: bool = False,
+    postselect_detectors_with_non_zero_4th_coord: bool = False,
 ) -> Audit:
     """The fewest faults that flip an observable unseen, or bounds on that after `seconds`.
 
@@ -70,16 +66,24 @@ def distance(
     """
     if not 0 < seconds < math.inf or seed < 0:
         raise InputError(f"{seconds=} must be above 0, and {seed=} at least 0.")
-    loaded = load_target(target)
-    model = loaded.model
-    found = find_distance(model, steps=math.inf, seconds=seconds, seed=seed)
-    atoms = [model.atom(atom) for atom in found.logical or ()]
-    unseen = [model.atom(a) for a in np.flatnonzero(model.degrees == 0)[:_MOST_LISTED].tolist()]
+    loaded = load_target(target, postselect=postselect_detectors_with_non_zero_4th_coord)
+    model, circuit = loaded.model, loaded.circuit
+    found = find_distance(loaded.unheralded, steps=math.inf, seconds=seconds, seed=seed)
+    atoms = _atoms(loaded, found.logical or ())
+    unseen = _atoms(loaded, np.flatnonzero(loaded.unheralded.degrees == 0)[:_MOST_LISTED].tolist())
     flipped = np.bincount(model.detectors.indices, minlength=model.num_detectors) > 0
     flipped[[detector for atom in model.certain for detector in atom.detectors]] = True
-    missing, notes = _missing_detectors(loaded.circuit, thorough)
+    missing, notes = missing_detectors(compacted(circuit)[0], thorough) if circuit else (None, [])
+    gates = noiseless_gates(circuit) if circuit and not allow_noiseless_gates else []
+    if gates:
+        notes.append(
+            f"Two-qubit gates with no noise ({', '.join(gates[:3])}{', ...' * bool(gates[3:])}) "
+            "may hide hook errors. Add noise to them, or give --allow-noiseless-gates."
+        )
+    status, sentences = (None, []) if expect is None else _against(expect, found, bool(gates))
     return Audit(
         target=loaded.name,
+        status=status,
         distance=len(atoms) or None,
         exact=found.exact,
         lower_bound=None if math.isinf(found.lower_bound) else int(found.lower_bound),
@@ -91,48 +95,29 @@ def distance(
         ],
         silent_detectors=np.flatnonzero(~flipped).tolist(),
         missing_detectors=missing,
-        notes=notes,
+        notes=notes + sentences,
     )
+
+
+def _against(expected: int, found: Distance, hooks_hidden: bool) -> tuple[Status, list[str]]:
+    if found.upper_bound < expected:
+        return "failed", [f"The distance is below the expected {expected}."]
+    if found.lower_bound < expected:
+        return "inconclusive", [
+            f"Nothing lighter than the expected {expected} was found, but that is no proof. "
+            "Raise --seconds."
+        ]
+    return "inconclusive" if hooks_hidden else "passed", []
+
+
+def _atoms(target: Target, fault: Fault) -> list[Atom]:
+    """Of an erasure, the outcome that flips more."""
+    pairs = [target.differences.pairs[a].tolist() if target.differences else [a] for a in fault]
+    outcomes = ([target.model.atom(atom) for atom in pair if atom >= 0] for pair in pairs)
+    return [max(some, key=lambda atom: sum(map(len, atom))) for some in outcomes]
 
 
 def _places(target: Target, atoms: list[Atom]) -> list[str]:
     if target.circuit is None:
         return [""] * len(atoms)
     return [str(place or "") for place in locate(target.circuit, atoms)]
-
-
-def _missing_detectors(
-    circuit: stim.Circuit | None, thorough: bool
-) -> tuple[list[list[int]] | None, list[str]]:
-    if circuit is None:
-        return None, []
-    notes = []
-    if circuit.num_measurements > _MOST_MEASUREMENTS and not thorough:
-        circuit = _shortened(circuit)
-        notes = [f"Missing detectors were sought with each REPEAT cut to {_SHORTENED_REPEAT}."]
-        if circuit.num_measurements > _MOST_MEASUREMENTS or not _is_sound(circuit):
-            return None, [
-                "Missing detectors were not sought in so large a circuit; use --thorough."
-            ]
-    end = circuit.num_measurements
-    missing = [[end + t.value for t in line.targets_copy()] for line in circuit.missing_detectors()]
-    return [sorted(parity) for parity in missing], notes
-
-
-def _shortened(circuit: stim.Circuit) -> stim.Circuit:
-    result = stim.Circuit()
-    for item in circuit:
-        if isinstance(item, stim.CircuitRepeatBlock):
-            result += _shortened(item.body_copy()) * min(item.repeat_count, _SHORTENED_REPEAT)
-        else:
-            result.append(item)
-    return result
-
-
-def _is_sound(circuit: stim.Circuit) -> bool:
-    """Cutting a loop can leave detectors that look too far back, or at a random result."""
-    try:
-        circuit.without_noise().detector_error_model()
-    except (ValueError, IndexError):
-        return False
-    return True

@@ -4,78 +4,100 @@ import hashlib
 import itertools
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import stim
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.target import SUFFIXES, load_target, parse_stim, read_stim_text
 from qecwitness.search.lanes import Lanes
 from qecwitness.search.loop import Observer
 from qecwitness.search.units import Job
-from qecwitness.subject.decoder import DecoderSpec
-from qecwitness.suites.executors import Pool, open_pool
+from qecwitness.subject.decoder import DecoderSpec, SeveralDecoders
+from qecwitness.subject.pipeline import PipelineSpec
+from qecwitness.suites.executors import Pool, WorkerLost, open_pool
 from qecwitness.suites.run import Options, Results, Run, to_finding
 from qecwitness.suites.targets import DEFAULT_DECODER, is_pipeline, run_target
-from qecwitness.witness.format import Witness, load_witness, write_atomically
+from qecwitness.witness.format import Witness, from_json, load_witness, to_json, write_atomically
 
 _FINISHED = "results.json"
 
 
 @dataclass(frozen=True)
+class StimText:
+    """A circuit or model as it travels to a worker, which may lack the file."""
+
+    text: str
+    suffix: str
+
+
+@dataclass(frozen=True)
 class Task:
-    """One target with one decoder. It carries a circuit's text, for workers that lack the file."""
+    """One target with one decoder. `source` is the error, if the target could not be read."""
 
     target: str
-    text: str | None
-    decoder: DecoderSpec | None
-    reference: DecoderSpec | None
+    source: StimText | PipelineSpec | InputError
+    decoder: DecoderSpec | None = None
+    reference: DecoderSpec | None = None
 
     def run(
         self, options: Options, open_lanes: Callable[[Job], Lanes] | None = None
     ) -> tuple[Run, list[Witness]]:
         with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
             try:
-                target: object = self.target
-                if self.text is not None:
-                    source = parse_stim(self.text, Path(self.target).suffix, self.target)
-                    target = load_target(source, name=self.target)
                 run = run_target(
-                    target,
+                    self._load(options),
                     self.decoder,
                     replace(options, out=folder),
                     reference=self.reference,
                     open_lanes=open_lanes,
                 )
-            except InputError as error:
-                run = Run.untested(self.target, self.decoder.label if self.decoder else "", error)
+            except (InputError, InconclusiveError) as error:
+                return self.untested(error)
             return run, [load_witness(Path(f.witness)) for f in run.findings if f.witness]
 
+    def untested(self, why: InputError | InconclusiveError) -> tuple[Run, list[Witness]]:
+        return Run.untested(self.target, self.decoder.label if self.decoder else "", why), []
 
-def expand_targets(targets: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """Replaces each folder by the circuits and models below it."""
-    names = []
-    for target in targets:
-        if not os.path.isdir(target):
-            names.append(os.fspath(target))
-            continue
-        files = [
-            str(path)
-            for path in sorted(Path(target).rglob("*"))
-            if path.suffix.lower() in SUFFIXES and path.is_file()
-            if not any(part.startswith(".") for part in path.relative_to(target).parts)
-        ]
-        if not files:
-            raise InputError(f"{target} holds no .stim or .dem file. Name a folder that does.")
-        names += files
-    return list(dict.fromkeys(names))
+    def _load(self, options: Options) -> object:
+        if isinstance(self.source, InputError):
+            raise self.source
+        if isinstance(self.source, PipelineSpec):
+            return self.source
+        parsed = parse_stim(self.source.text, self.source.suffix, self.target)
+        postselect = options.postselect_detectors_with_non_zero_4th_coord
+        return load_target(parsed, name=self.target, postselect=postselect)
+
+
+def name_targets(targets: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Each target by what reports call it. A folder stands for the circuits and models below it."""
+    if isinstance(targets, Mapping):
+        return {str(name): target for name, target in targets.items()}
+    named: dict[str, Any] = {}
+    for number, target in enumerate(targets, start=1):
+        if not isinstance(target, str | os.PathLike):
+            named[f"target {number}"] = target
+        elif not os.path.isdir(target):
+            named[os.fspath(target)] = target
+        else:
+            files: dict[str, Any] = {
+                str(path): path
+                for path in sorted(Path(target).rglob("*"))
+                if path.suffix.lower() in SUFFIXES and not path.is_dir()
+                if not any(part.startswith(".") for part in path.relative_to(target).parts)
+            }
+            empty = InputError(f"{target} holds no .stim or .dem file. Name a folder that does.")
+            named |= files or {os.fspath(target): empty}
+    return named
 
 
 def run_campaign(
-    targets: Sequence[str | os.PathLike[str]],
+    targets: Sequence[Any] | Mapping[str, Any],
     decoders: Sequence[DecoderSpec],
     options: Options,
     *,
@@ -84,20 +106,32 @@ def run_campaign(
     observer: Observer | None = None,
 ) -> Results:
     """Gives each target and decoder the whole budget of `options`."""
-    names = expand_targets(targets)
-    if len(names) == 1 and len(decoders) <= 1:
-        with open_pool(options.workers, cluster) as pool:
-            run = run_target(
-                names[0],
-                decoders[0] if decoders else None,
-                options,
-                reference=reference,
-                observer=observer,
-                open_lanes=pool.open_lanes,
-            )
-        return Results(runs=[run])
+    named = name_targets(targets)
+    if not named:
+        raise InputError("Nothing to test. Give at least one target.")
+    if len(named) == 1 and len(decoders) <= 1:
+        [(name, target)] = named.items()
+        if isinstance(target, InputError):
+            raise target
+        try:
+            with open_pool(options.workers, cluster) as pool:
+                run = run_target(
+                    target,
+                    decoders[0] if decoders else None,
+                    options,
+                    reference=reference,
+                    observer=observer,
+                    open_lanes=pool.open_lanes,
+                )
+            run.target = name
+            return Results(runs=[run])
+        except SeveralDecoders as error:
+            if reference and reference.name == error.specs[0].name:
+                raise
+            decoders = error.specs
 
-    tasks = list(_tasks(names, decoders or [DecoderSpec.of(DEFAULT_DECODER)], reference))
+    decoders = [one for given in decoders for one in given.expanded(options.load_seconds)]
+    tasks = list(_tasks(named, decoders or [DecoderSpec.of(DEFAULT_DECODER)], reference))
     journal = _Journal(tasks, options)
     todo = {index: task for index, task in enumerate(tasks) if index not in journal.runs}
     with open_pool(options.workers, cluster) as pool:
@@ -112,14 +146,27 @@ def run_campaign(
 
 
 def _tasks(
-    names: list[str], decoders: Sequence[DecoderSpec], reference: DecoderSpec | None
+    named: dict[str, Any], decoders: Sequence[DecoderSpec], reference: DecoderSpec | None
 ) -> Iterator[Task]:
-    for name in names:
-        if is_pipeline(name):
-            yield Task(name, None, None, None)
+    for name, target in named.items():
+        try:
+            source = _source(target)
+        except InputError as error:
+            source = error
+        if isinstance(source, PipelineSpec):
+            yield Task(name, source)
         else:
-            text = read_stim_text(Path(name))
-            yield from (Task(name, text, decoder, reference) for decoder in decoders)
+            yield from (Task(name, source, decoder, reference) for decoder in decoders)
+
+
+def _source(target: Any) -> StimText | PipelineSpec | InputError:
+    if isinstance(target, InputError):
+        return target
+    if is_pipeline(target):
+        return PipelineSpec.of(target)
+    if isinstance(target, str | os.PathLike):
+        return StimText(read_stim_text(Path(target)), Path(target).suffix)
+    return StimText(str(target), ".stim" if isinstance(target, stim.Circuit) else ".dem")
 
 
 def _run_all(
@@ -131,7 +178,12 @@ def _run_all(
         return
     each = replace(options, workers=max(1, pool.width // max(1, len(tasks))))
     futures = {pool.executor.submit(task.run, each): index for index, task in tasks.items()}
-    yield from ((futures[future], future.result()) for future in as_completed(futures))
+    for future in as_completed(futures):
+        index = futures[future]
+        try:
+            yield index, future.result()
+        except WorkerLost as error:
+            yield index, tasks[index].untested(error)
 
 
 class _Journal:
@@ -152,10 +204,12 @@ class _Journal:
         for index in range(len(tasks)):
             if (path := self._path(index)).exists():
                 try:
-                    run = msgspec.json.decode(path.read_bytes(), type=Results).runs[0]
+                    run = from_json(path.read_bytes(), Results).runs[0]
                 except (msgspec.DecodeError, IndexError):
                     continue
-                if not run.error and all(os.path.exists(f.witness or "") for f in run.findings):
+                if run.status in ("passed", "failed") and all(
+                    os.path.exists(f.witness or "") for f in run.findings
+                ):
                     self.runs[index] = run
 
     def add(self, index: int, run: Run, witnesses: list[Witness]) -> None:
@@ -163,12 +217,12 @@ class _Journal:
         pairs = zip(witnesses, run.findings, strict=True)
         run.findings = [to_finding(witness, found.others, self._out) for witness, found in pairs]
         if self._out is not None:
-            write_atomically(self._path(index), msgspec.json.encode(Results(runs=[run])))
+            write_atomically(self._path(index), to_json(Results(runs=[run])))
 
     def finish(self) -> Results:
         results = Results(runs=[self.runs[index] for index in sorted(self.runs)])
         if self._out is not None:
-            write_atomically(self._folder / _FINISHED, msgspec.json.encode(results))
+            write_atomically(self._folder / _FINISHED, to_json(results))
         return results
 
     def _path(self, index: int) -> Path:
@@ -179,7 +233,8 @@ def _fingerprint(tasks: list[Task], options: Options) -> str:
     digest = hashlib.sha256(repr(replace(options, workers=None, out=None)).encode())
     for task in tasks:
         digest.update(repr(task).encode())
-        for name in [task.target, *(s.name or "" for s in (task.decoder, task.reference) if s)]:
+        for code in (task.source, task.decoder, task.reference):
+            name = getattr(code, "name", None) or ""
             if os.path.isfile(source := name.rpartition(":")[0]):
                 digest.update(Path(source).read_bytes())
     return digest.hexdigest()[:10]

@@ -2,6 +2,7 @@
 
 import queue
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +15,7 @@ from qecwitness.search.decoders.examiner import DecoderExaminer, DecoderJob
 from qecwitness.search.decoders.model_shrinking import shrink_model
 from qecwitness.search.lanes import BorrowedLane, default_width
 from qecwitness.search.loop import Observer
-from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
+from qecwitness.subject.decoder import DecoderProcess, DecoderSpec, SeveralDecoders
 from qecwitness.suites.conformance_models import Case, cases
 from qecwitness.suites.decoders import Plan
 from qecwitness.suites.run import DEFAULT_SECONDS, Options, Results, Run
@@ -25,12 +26,28 @@ _SHRINK_SHARE = 0.15
 
 
 def run_conformance(
-    decoder: DecoderSpec,
+    decoders: Sequence[DecoderSpec],
     options: Options,
     *,
     reference: DecoderSpec | None = None,
     observer: Observer | None = None,
 ) -> Results:
+    runs = []
+    for decoder in decoders:
+        try:
+            runs += _run_suite(decoder, options, reference, observer)
+        except SeveralDecoders as error:
+            if reference and reference.name == error.specs[0].name:
+                raise
+            runs += run_conformance(
+                error.specs, options, reference=reference, observer=observer
+            ).runs
+    return Results(runs=runs)
+
+
+def _run_suite(
+    decoder: DecoderSpec, options: Options, reference: DecoderSpec | None, observer: Observer | None
+) -> list[Run]:
     """`options.seconds` is shared among the models, and `options.replays` applies to each."""
     suite, width = cases(), options.workers or default_width()
     budget = options.time_limit
@@ -38,15 +55,17 @@ def run_conformance(
     each = replace(
         options,
         replays=options.replays or _REPLAYS_PER_MODEL,
+        overtime=options.may_overrun,
         seconds=min(2 * budget * width / len(suite), budget, 1e9),
     )
     shrink_seconds = _SHRINK_SHARE * min(budget, 10 * DEFAULT_SECONDS)
     idle: queue.SimpleQueue[DecoderProcess] = queue.SimpleQueue()
 
-    def run_case(case: Case) -> Run:
+    def run_case(case: Case) -> tuple[Run, bool]:
         process = idle.get()
         try:
-            return _run_case(case, process, each, reference, shrink_seconds, case is suite[-1])
+            run = _run_case(case, process, each, reference, shrink_seconds, case is suite[-1])
+            return run, process.imported
         finally:
             idle.put(process)
 
@@ -56,14 +75,13 @@ def run_conformance(
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         for _ in range(width):
             idle.put(stack.enter_context(DecoderProcess(decoder, options.memory_gb)))
-        for run in threads.map(run_case, suite):
+        for run, imported in threads.map(run_case, suite):
             runs.append(run)
             if observer:
                 observer.progress(len(runs) / len(suite), sum(run.replays for run in runs))
-            unloadable = any("on import" in finding.message for finding in run.findings)
-            if unloadable or (options.first and run.findings):
+            if not imported or (options.first and run.findings):
                 break
-    return Results(runs=runs)
+    return runs
 
 
 def _run_case(
@@ -100,7 +118,8 @@ def _run_case(
             error, UnsupportedModelError
         ):
             raise  # the decoder itself will not load
-        return Run.untested(case.name, decoder.label, error)
+        run = Run.untested(case.name, decoder.label, error)
+        run.status = "unsupported" if run.unsupported else run.status
     finally:
         if examiner.bench.reference:
             examiner.bench.reference.process.close()

@@ -49,6 +49,10 @@ def _awkward() -> Iterator[Case]:
         "observable-in-two-parts",
         _lines(_chain(4), "error(0.05) D0 L0 ^ D4 L0", "error(0.05) D4 L0"),
     )
+    # In the first, D4 meets the boundary only as a part. In the second, D2 and D3 do.
+    only_a_part = "error(0.005) D1 D2 ^ D4", "error(0.01) D4 D5", "error(0.01) D5 D3"
+    yield Case("boundary-only-as-a-part", _lines(_chain(4), *only_a_part))
+    yield Case("parts-that-are-no-errors", _lines(_chain(2), "error(0.01) D2 ^ D3"))
     yield Case("undetectable-error", _lines(_chain(2), "error(0.001) L0"))
     yield Case("error-without-targets", _lines(_chain(2), "error(0.01)"))
     yield Case("unused-targets", _lines(_chain(2), "detector D9", "logical_observable L2"))
@@ -70,7 +74,15 @@ def _families() -> Iterator[Case]:
     yield Case("repetition-d5", _circuit_model("repetition_code:memory", 5, 4))
     yield Case("surface-d3", _circuit_model("surface_code:rotated_memory_z", 3, 2))
     yield Case("surface-d5", _circuit_model("surface_code:rotated_memory_x", 5, 2))
-    yield Case("colour-d3", _circuit_model("color_code:memory_xyz", 3, 2))
+    # Noisy gates would cut its distance to 2, and so would splitting its errors into edges.
+    colour = stim.Circuit.generated(
+        "color_code:memory_xyz",
+        distance=3,
+        rounds=2,
+        before_round_data_depolarization=0.002,
+        before_measure_flip_probability=0.002,
+    )
+    yield Case("colour-d3", str(colour.detector_error_model()))
     toric = (
         [y * 4 + x, (y + down) % 4 * 4 + (x + 1 - down) % 4, *[-1 - down] * ((x, y)[down] == 3)]
         for y, x, down in itertools.product(range(4), range(4), (0, 1))

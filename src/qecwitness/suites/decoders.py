@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
 from qecwitness.reference.distance import find_distance
@@ -19,7 +18,9 @@ from qecwitness.search.decoders.examiner import DecoderJob, Observed
 from qecwitness.search.lanes import Lanes, LocalLanes, default_width
 from qecwitness.search.loop import Observer, Search
 from qecwitness.search.strategies.defaults import default_strategies, largest_unit
+from qecwitness.search.strategies.erasures import Erasures
 from qecwitness.search.strategies.large_batch import LargeBatch
+from qecwitness.search.strategies.logicals import LogicalParts
 from qecwitness.search.strategies.second_opinions import SecondOpinions
 from qecwitness.search.units import Job, Outcome, Strategy, Unit
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
@@ -48,7 +49,10 @@ def run_decoder(
             stack.enter_context(DecoderProcess(decoder, options.memory_gb))
             for _ in range(0 if open_lanes else width)
         ]
-        plan = Plan(load_target(source), decoder, options, reference=reference)
+        target = load_target(
+            source, postselect=options.postselect_detectors_with_non_zero_4th_coord
+        )
+        plan = Plan(target, decoder, options, reference=reference)
         job = DecoderJob(plan.setup, spare)
         lanes = stack.enter_context(open_lanes(job) if open_lanes else LocalLanes(job, width))
         return plan.run(lanes, started=started, observer=observer)
@@ -62,13 +66,22 @@ class Plan:
     ) -> None:
         """`extra` holds further fields of `Setup`."""
         self._options = options
-        self._sector = find_sector(target.model)
-        self._distance = find_distance(target.model, sector=self._sector)
-        by_distance = max(1, (len(self._distance.logical or ()) - 1) // 2)
+        self._sector = find_sector(target.unheralded)
+        self._distance = distance = find_distance(target.unheralded, sector=self._sector)
+        promise, erasures = distance.correctable, 0
+        if options.max_weight is not None:
+            promise = options.max_weight
+        elif target.heralds and target.heralds.detectors:
+            erasures = min(distance.proved - 1, 2 * target.model.num_atoms)
+            if not target.heralds.ordinary:
+                promise = erasures = max(1, min(erasures, len(target.heralds.outcomes)))
         self.setup = Setup(
             target=target,
             decoder=decoder,
-            promise=by_distance if options.max_weight is None else options.max_weight,
+            promise=promise,
+            erasures=erasures,
+            least_distance=distance.proved,
+            load_seconds=options.load_seconds,
             strict=options.strict,
             first=options.first,
             deadline=options.deadline,
@@ -90,6 +103,10 @@ class Plan:
         search = Search(
             lanes=lanes,
             strategies=self._strategies(),
+            atoms=model.num_atoms,
+            promise=setup.promise,
+            admit=setup.target.admit,
+            overtime=options.may_overrun,
             seed=options.seed,
             seconds=options.time_limit,
             budget=options.replays,
@@ -108,18 +125,15 @@ class Plan:
                 to_finding(*found, options.out)
             raise
         findings = [to_finding(refine(w), others, options.out) for w, others in search.witnesses()]
-        if not findings and not any(tally.replayed):
-            raise InputError(
-                f"{setup.decoder.label} answered no fault of {setup.target.name}, so "
-                "nothing was tested. Raise --seconds, --replays or --deadline."
-            )
         return Run(
             target=setup.target.name,
             subject=setup.decoder.label,
+            missing=search.missing(),
             replays=search.replays,
             exhaustive_weight=search.exhaustive_weight,
             findings=findings,
             promise=setup.promise,
+            promised_erasures=setup.erasures,
             seed=options.seed,
             seconds=round(time.time() - started, 3),
             distance=len(logical) if logical else None,
@@ -132,12 +146,27 @@ class Plan:
                 f"Undecided: a suspected {key[0]} did not recur when it was checked afresh."
                 for key, problem in search.problems.items()
                 if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
-            ],
+            ]
+            + self._distance.caveats(options.max_weight),
         )
 
     def _strategies(self) -> list[Strategy]:
         model, promise, verdict = self.setup.target.model, self.setup.promise, self.setup.verdict
-
+        differences, most, erasures = self.setup.target.differences, self.setup.erasures, []
+        for weight in sorted({max(1, promise), most} - {0}) if differences else ():
+            assert differences
+            if differences.model.num_atoms:
+                parts = LogicalParts(differences.model, self._sector, weight, verdict.margin)
+                name = f"up to {weight} erasures"
+                erasures.append(Erasures(name, parts, differences, self.setup.promised))
+        opinions = SecondOpinions(
+            model,
+            promise,
+            wrong=_wrong,
+            differing=_differing,
+            doubt=verdict.doubt,
+            admit=self.setup.target.admit,
+        )
         return [
             *default_strategies(
                 model,
@@ -146,8 +175,9 @@ class Plan:
                 margin=verdict.margin,
                 wrong=_wrong,
                 doubt=verdict.doubt,
+                erasures=erasures if differences else None,
             ),
-            SecondOpinions(model, promise, wrong=_wrong, differing=_differing, doubt=verdict.doubt),
+            opinions,
             LargeBatch(model, largest_unit(model)),
         ]
 

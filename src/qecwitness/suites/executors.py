@@ -15,16 +15,21 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError, MissingExtraError, QecWitnessError
+from qecwitness.errors import InconclusiveError, InputError, MissingExtraError
 from qecwitness.search.lanes import ExaminerPool, Lanes, core_count
 from qecwitness.search.units import Examiner, Job
-from qecwitness.subject.process import Closed, Crashed, WorkerProcess
+from qecwitness.subject.endings import Ending
+from qecwitness.subject.process import Closed, WorkerProcess
 
 T = TypeVar("T")
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 120
+
+
+class WorkerLost(InconclusiveError):
+    """Each worker that took the task died."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def open_pool(workers: int | None, cluster: str | None) -> Iterator[Pool]:
         ) from None
     with client:
         width = workers or sum(client.nthreads().values())
-        yield Pool(client.get_executor(pure=False), width, partial(_DaskLanes, client, width))
+        yield Pool(_DaskExecutor(client), width, partial(_DaskLanes, client, width))
 
 
 class _LocalExecutor(ThreadPoolExecutor):
@@ -94,15 +99,15 @@ class _LocalExecutor(ThreadPoolExecutor):
                     raise Closed
                 reply = process.call("run", task=task, scratch=process.scratch)
                 result = pickle.loads(reply.tobytes())
-            except (Crashed, Closed) as error:
+            except Ending as error:
                 process.close()
-                if self._closed:
-                    raise
-                cause = error.args[0]
+                if not error.fatal:
+                    raise RuntimeError(f"A campaign worker {error.message}\n{error.log}") from None
+                cause = error.cause
             else:
                 self._idle.put(process)
                 return result
-        raise QecWitnessError(f"A campaign worker died {_ATTEMPTS} times on one task ({cause}).")
+        raise WorkerLost(f"Its worker died {_ATTEMPTS} times ({cause}). Test it by itself.")
 
 
 class TaskHandler:
@@ -117,17 +122,41 @@ def _dump(value: object) -> NDArray[np.uint8]:
     return np.frombuffer(pickle.dumps(value), np.uint8)
 
 
+class _DaskExecutor(Executor):
+    """The scheduler unpickles each task, and may lack qecwitness. So it sees only bytes."""
+
+    def __init__(self, client: Any) -> None:
+        self._inner: Executor = client.get_executor(pure=False)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
+        def call(sent: bytes, *more: Any) -> Any:  # a local function travels by value
+            return pickle.loads(sent)(*more)
+
+        *plain, last = args
+        if isinstance(last, _Shared):
+            return self._inner.submit(call, pickle.dumps(partial(fn, *plain)), last.future)
+        return self._inner.submit(call, pickle.dumps(partial(fn, *args)))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._inner.shutdown(wait=False)
+
+
+@dataclass
+class _Shared:
+    future: Any
+
+
 class _DaskLanes(Lanes):
     """Units run on any worker, which keeps its examiners between them."""
 
     def __init__(self, client: Any, width: int, job: Job) -> None:
         self.width, self._client, self._key = width, client, uuid.uuid4().hex
-        self._executor: Executor = client.get_executor(pure=False)
+        self._executor = _DaskExecutor(client)
         # A task rather than scattered data, so that the scheduler can make it again.
         self._job = client.submit(bytes, pickle.dumps(job), pure=False)
 
     def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
-        return self._executor.submit(_on_examiner, self._key, self._job, task)
+        return self._executor.submit(_on_examiner, self._key, task, _Shared(self._job))
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
@@ -140,7 +169,7 @@ _timers: dict[str, threading.Timer] = {}
 _lock = threading.Lock()
 
 
-def _on_examiner(key: str, job: bytes, task: Callable[[Examiner], T]) -> T:
+def _on_examiner(key: str, task: Callable[[Examiner], T], job: bytes) -> T:
     with _lock:
         if key not in _examiners:
             _examiners[key] = ExaminerPool(pickle.loads(job))

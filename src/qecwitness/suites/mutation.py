@@ -15,7 +15,7 @@ from qecwitness.model.traces import Kind, Stage
 from qecwitness.subject.pipeline import PipelineSpec
 from qecwitness.suites.mutation_operators import OPERATORS, Edit, Operator, Source
 from qecwitness.suites.pipelines import PipelineSearch
-from qecwitness.suites.run import Options, Run
+from qecwitness.suites.run import Options, Results, Run
 
 Fate = Literal["killed", "survived", "equivalent", "not applicable"]
 
@@ -51,8 +51,9 @@ class Mutation(Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        survivors = any(mutant.fate == "survived" for mutant in self.mutants)
-        return int(survivors or bool(self.original.findings))
+        if any(mutant.fate == "survived" for mutant in self.mutants):
+            return 1
+        return Results(runs=[self.original]).exit_status
 
 
 def mutate(

@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
 from qecwitness.model.faults import fault_weights
 from qecwitness.reference.distance import QUICK_STEPS, find_distance
 from qecwitness.reference.promise import Promise
@@ -51,7 +50,7 @@ class PipelineSearch:
 
     def __init__(self, pipeline: object, options: Options, *, tracing: bool = True) -> None:
         self.started, self._options = time.time(), options
-        spec = pipeline if isinstance(pipeline, PipelineSpec) else PipelineSpec.of(pipeline)
+        spec = PipelineSpec.of(pipeline)
         with ExitStack() as stack:
             self._process = stack.enter_context(PipelineProcess(spec, options.memory_gb))
             self.tracer = None
@@ -85,7 +84,7 @@ class PipelineSearch:
         hurried = options.first and given is not None and given <= 2
         steps = QUICK_STEPS / 50 if hurried else QUICK_STEPS
         self._distance = find_distance(space.data_model, sector=self._sector, steps=steps)
-        by_distance = (len(self._distance.logical or ()) - 1) // 2
+        by_distance = self._distance.correctable
         if space.rounds > 1:  # No vote among R records survives more than (R - 1) // 2 wrong bits.
             by_distance = min(by_distance, (space.rounds - 1) // 2)
         self.promise = max(1, by_distance) if given is None else given
@@ -159,6 +158,9 @@ class PipelineSearch:
             self._search = search = Search(
                 lanes=opened,
                 strategies=strategies,
+                atoms=self.space.num_atoms,
+                promise=self.promise,
+                overtime=options.may_overrun,
                 seed=options.seed,
                 seconds=options.time_limit,
                 budget=options.replays,
@@ -175,11 +177,6 @@ class PipelineSearch:
                 search.run()
             finally:
                 findings = [to_finding(*found, options.out) for found in search.witnesses()]
-        if not findings and not self._replayed:
-            raise InputError(
-                f"{label} finished no replay in time, so nothing was tested. "
-                "Raise --seconds or --deadline."
-            )
         logical, concolic = self._distance.logical, self.concolic
         exhaustive = search.exhaustive_weight
         if exhaustive == self.space.num_atoms:  # No heavier fault exists.
@@ -187,6 +184,7 @@ class PipelineSearch:
         return Run(
             target=label,
             subject=label,
+            missing=search.missing(),
             replays=search.replays + self._traces(),
             exhaustive_weight=exhaustive,
             findings=findings,
@@ -246,6 +244,8 @@ class PipelineSearch:
             for key, problem in self._search.problems.items()
             if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
         ]
+        if self.job.definition.max_weight is None:
+            notes += self._distance.caveats(self._options.max_weight)
         if self._extraction == "recorded":
             notes.append("One symbolic run of extract proved it right on faults of every weight.")
         if self._extraction == "live":

@@ -6,12 +6,13 @@ from typing import Any
 
 import stim
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.target import Target
 from qecwitness.search.lanes import Lanes
 from qecwitness.search.loop import Observer
 from qecwitness.search.units import Job
 from qecwitness.subject.decoder import DecoderSpec
+from qecwitness.subject.pipeline import PipelineSpec
 from qecwitness.suites.decoders import run_decoder
 from qecwitness.suites.run import Options, Run
 
@@ -50,4 +51,8 @@ def run_target(
         )
     from qecwitness.suites.pipelines import run_pipeline  # it brings in the solver
 
-    return run_pipeline(target, options, observer)
+    try:
+        return run_pipeline(target, options, observer)
+    except InconclusiveError as error:
+        label = PipelineSpec.of(target).label
+        return Run.untested(label, label, error)

@@ -8,6 +8,7 @@ import stim
 
 from qecwitness.errors import InputError, did_you_mean
 from qecwitness.model.codes import MAX_QUBITS, pairs_of
+from qecwitness.worker.errors import Refusal
 
 Operation = tuple[str, tuple[int | str, ...]]
 """A Stim gate's name and its targets: simulator qubits, or text such as "rec[-1]"."""
@@ -28,7 +29,7 @@ _ANNOTATIONS = {"DETECTOR", "OBSERVABLE_INCLUDE", "QUBIT_COORDS", "SHIFT_COORDS"
 _MOST_OPERATIONS = 5_000_000
 
 
-class Refused(InputError):
+class Refused(InputError, Refusal):
     """The program asked for something that no hardware offers, so its definition is wrong."""
 
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.faults import Atom, as_fault, stack_faults
 from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, parse_stim
@@ -18,6 +18,7 @@ from qecwitness.model.traces import Failure
 from qecwitness.reference.likeliest import Undecided
 from qecwitness.subject.bench import PROOF_STEPS, Bench, DecoderFailure, Script
 from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
+from qecwitness.subject.endings import SlowLoad
 from qecwitness.subject.session import Rewrite, Setup
 from qecwitness.witness.format import Limit, Witness, failure_fields, find_code, not_a_witness
 
@@ -31,6 +32,7 @@ class NamedDecoder(Struct):
     label: str
     name: str | None
     python: str | None = None
+    key: str | None = None
     entry: Literal["make", "sinter", "sinter-class"] = "make"
     calling: Literal["function", "packed", "files", "correction"] = "function"
 
@@ -46,6 +48,10 @@ class DecoderCase(Struct, kw_only=True):
     decoder: NamedDecoder
     reference: NamedDecoder | None = None
     promise: int
+    erasures: int = 0
+    least_distance: int = 1
+    heralds: list[int] = []
+    postselected: list[int] = []
     strict: bool = False
     deadline: Limit
     memory_gb: Limit | None = None
@@ -72,6 +78,10 @@ def to_witness(failure: DecoderFailure, bench: Bench, script: Script) -> Witness
         rewrite=setup.rewrite if reference else None,
         expected=list(failure.expected),
         promise=setup.promise,
+        erasures=setup.erasures,
+        least_distance=setup.least_distance,
+        heralds=target.heralds.detectors if target.heralds else [],
+        postselected=target.postselected,
         strict=setup.strict,
         deadline=setup.deadline,
         memory_gb=setup.memory_gb,
@@ -120,7 +130,10 @@ def read_case(witness: Witness, path: Path) -> DecoderCase:
 def read_script(case: DecoderCase, name: str, path: Path) -> tuple[Target, Script]:
     """The embedded model, and the calls in terms of its atoms."""
     models = [parse_stim(text, ".dem", f"The model in {path}") for text in case.models]
-    target = Target(name, models[case.tested_model])
+    dem = models[case.tested_model]
+    if not all(0 <= d < dem.num_detectors for d in (*case.heralds, *case.postselected)):
+        raise not_a_witness(path, "a herald or post-selected detector is not in its model")
+    target = Target(name, dem, None, case.postselected, case.heralds)
     if case.rewrite:
         parse_stim(case.rewrite.model, ".dem", f"The rewritten model in {path}")
         if sorted(case.rewrite.detectors) != list(range(target.model.num_detectors)):
@@ -133,6 +146,15 @@ def read_script(case: DecoderCase, name: str, path: Path) -> tuple[Target, Scrip
         atoms.append(atom)
     batches = [stack_faults([[atoms[a] for a in shot] for shot in b]) for b in case.batches]
     return target, Script(tuple(batches), case.probe, case.against_alone, case.shut_down)
+
+
+def is_about(witness: Witness, path: Path, target: Target) -> bool:
+    """Whether the witness was found on this very target, up to rounding."""
+    case = read_case(witness, path)
+    dem = parse_stim(case.models[case.tested_model], ".dem", f"The model in {path}")
+    heralds = target.heralds.detectors if target.heralds else []
+    same = (case.heralds, case.postselected) == (heralds, target.postselected)
+    return same and bool(dem.approx_equals(target.dem, atol=1e-15))
 
 
 def describe(
@@ -164,6 +186,8 @@ def replay(
         decoder=decoder,
         reference=reference,
         promise=case.promise,
+        erasures=case.erasures,
+        least_distance=case.least_distance,
         strict=case.strict,
         deadline=deadline or case.deadline,
         memory_gb=case.memory_gb,
@@ -179,8 +203,12 @@ def replay(
             if failure or script.shut_down or time.monotonic() > until:
                 break
             failure = bench.check(script, steps=100 * PROOF_STEPS)
+    except SlowLoad:
+        if witness.kind != "hang" or script.batches or script.shut_down:
+            raise
+        return Failure(**failure_fields(witness))  # it says just that: loading does not end
     except Undecided:
-        raise InputError(
+        raise InconclusiveError(
             f"{path}: undecided. The decoder's answer is wrong, and the check of whether that was "
             "avoidable ran out of effort. Run `qecwitness test` to look for a lighter witness."
         ) from None
@@ -193,7 +221,7 @@ def replay(
 
 def _named(process: DecoderProcess) -> NamedDecoder:
     spec = process.spec
-    fields = {"label": spec.label, "name": spec.name, "python": spec.python}
+    fields = {"label": spec.label, "name": spec.name, "python": spec.python, "key": spec.key}
     return msgspec.convert(
         fields | {"entry": process.entry, "calling": process.calling}, NamedDecoder
     )
@@ -221,4 +249,4 @@ def _find(named: NamedDecoder, path: Path) -> DecoderSpec:
     python = named.python
     if python and not (os.path.isfile(python) and Path(python).name.startswith("python")):
         python = None
-    return replace(DecoderSpec.of(name, python), label=named.label)
+    return replace(DecoderSpec.of(name, python), label=named.label, key=named.key)

@@ -1,8 +1,11 @@
 """The witness file: versioned JSON that holds a failure and all that its replay needs."""
 
+import itertools
+import json
 import os
 import re
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -43,6 +46,33 @@ class _Header(msgspec.Struct):
     format: int
 
 
+def to_json(value: object, indent: int | None = None) -> bytes:
+    """ASCII, so that a file name that is not UTF-8 survives, and any terminal can print it."""
+    separators = (",", ":") if indent is None else None
+    return json.dumps(msgspec.to_builtins(value), indent=indent, separators=separators).encode()
+
+
+def from_json(text: str | bytes, record: type[T]) -> T:
+    try:
+        return msgspec.convert(json.loads(text), record, str_keys=True)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise msgspec.DecodeError(f"JSON is malformed: {error}") from None
+
+
+def check_replaceable(path: Path, ours: bytes) -> None:
+    """Refuses a file that holds anything, unless its start matches the pattern `ours`."""
+    check_writable(path.parent)
+    if os.path.lexists(path):
+        start = b"?"
+        if path.is_file() and os.access(path, os.R_OK):
+            with path.open("rb") as file:
+                start = file.read(1024)
+        if start and not re.match(ours, start):
+            raise InputError(
+                f"{path} exists, and qecwitness did not write it. Choose another name."
+            )
+
+
 def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
     """Readers see the old file or the whole new one. Without `replace`, a taken name raises."""
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
@@ -61,7 +91,7 @@ def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> Non
             raise
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
 
 
@@ -76,39 +106,47 @@ def check_writable(folder: Path) -> None:
         )
 
 
-def save_witness(witness: Witness, folder: Path) -> Path:
-    """Writes `<target>-<kind>-<n>.json`. An earlier, different witness is never overwritten."""
-    content = msgspec.json.format(msgspec.json.encode(witness), indent=1) + b"\n"
+def save_witness(witness: Witness, folder: Path, script: str | None = None) -> Path:
+    """Writes `<target>-<kind>-<n>.json`, and the script as `.py`, at the first n that fits both.
+
+    A file that differs is never overwritten.
+    """
+    files = {".json": to_json(witness, indent=1) + b"\n"}
+    if script is not None:
+        files[".py"] = script.encode()
     name = re.sub(r"(?i)\.(stim|dem|py)(?=:|$)", "", Path(witness.target).name)
     stem = re.sub(r"[^\w.]+", "_", name).strip("._")[:80] or "target"
-    number = 1
-    while True:
+    for number in itertools.count(1):
         path = folder / f"{stem}-{witness.kind}-{number}.json"
-        try:
-            write_atomically(path, content, replace=False)
-        except FileExistsError:
-            if not path.is_file() or path.read_bytes() != content:
-                number += 1
-                continue
-        return path
+        taken = [suffix for suffix in (".json", ".py") if os.path.lexists(path.with_suffix(suffix))]
+        if all(_holds(path.with_suffix(suffix), files.get(suffix)) for suffix in taken):
+            with suppress(FileExistsError):  # another run took the name just now
+                for suffix in (suffix for suffix in files if suffix not in taken):
+                    write_atomically(path.with_suffix(suffix), files[suffix], replace=False)
+                break
+    return path
+
+
+def _holds(path: Path, content: bytes | None) -> bool:
+    return path.is_file() and path.read_bytes() == content
 
 
 def decode_versioned(text: str, record: type[T], supported: int, owner: str) -> T:
     """Reads the format number first, so that a later format is not taken for a damaged file."""
-    version = msgspec.json.decode(text, type=_Header).format
+    version = from_json(text, _Header).format
     if version != supported:
         raise InputError(
             f"{owner} format {version}, and this release reads format {supported}. "
             "Upgrade qecwitness."
         )
-    return msgspec.json.decode(text, type=record)
+    return from_json(text, record)
 
 
 def load_witness(path: Path) -> Witness:
     text = read_text_file(path)
     try:
         return decode_versioned(text, Witness, FORMAT, f"{path} has witness")
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.DecodeError as error:
         raise not_a_witness(path, error) from None
 
 

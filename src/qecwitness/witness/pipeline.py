@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InconclusiveError, InputError, StaleWitnessError
 from qecwitness.model.codes import multiply
 from qecwitness.model.faults import Fault, stack_faults
 from qecwitness.model.pipeline_faults import FaultSpace
@@ -139,7 +139,7 @@ def replay(
             shown, Promise(space, len(fault), case.least_distance if same_faults else 1)
         )
     except Undecided:
-        raise InputError(
+        raise InconclusiveError(
             f"{path}: the pipeline does not correct the fault, and whether it has to is undecided. "
             "Run `qecwitness test` on it again."
         ) from None
@@ -166,7 +166,7 @@ def _spec(case: Case, path: Path, subject: object, python: str | None) -> Pipeli
 
 def _find(definition: Definition, case: Case, atoms: list[dict[str, Any]], path: Path) -> Fault:
     if definition.checks != case.checks:
-        raise InputError(
+        raise StaleWitnessError(
             f"{path} was found on a code with other checks than this pipeline's. "
             "Run `qecwitness test` on it again."
         )
@@ -175,7 +175,7 @@ def _find(definition: Definition, case: Case, atoms: list[dict[str, Any]], path:
     except (KeyError, TypeError) as error:
         raise not_a_witness(path, f"an atom is incomplete ({error})") from None
     if None in found:
-        raise InputError(
+        raise StaleWitnessError(
             f"{path} holds the atom {atoms[found.index(None)]}, which this pipeline's errors, "
             "sites and rounds do not allow. Run `qecwitness test` on it again."
         )

@@ -8,7 +8,7 @@ import jinja2
 
 from qecwitness.errors import InputError
 from qecwitness.witness.decoder import DecoderCase, NamedDecoder, read_case
-from qecwitness.witness.format import Witness, write_atomically
+from qecwitness.witness.format import Witness
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("qecwitness.witness", "."),
@@ -35,14 +35,10 @@ def script_text(witness: Witness, path: Path) -> str:
     )
 
 
-def save_script(witness: Witness, path: Path) -> str | None:
-    """Writes the script beside the witness at `path`, and leaves a file of that name alone."""
-    if not witness.case["decoder"]["name"]:
-        return None
-    script = path.with_suffix(".py")
-    if not script.exists():
-        write_atomically(script, script_text(witness, path).encode())
-    return str(script)
+def script_beside(witness: Witness) -> str | None:
+    """The script to save with a new witness, if it can have one."""
+    named = witness.subject == "decoder" and witness.case["decoder"]["name"]
+    return script_text(witness, Path()) if named else None
 
 
 def _syndromes(case: DecoderCase, probed: list[int]) -> list[list[list[int]]]:

@@ -9,21 +9,7 @@ from typing import Any
 import numpy as np
 import stim
 
-
-class NotADecoder(Exception):
-    """The user's definition is wrong, whatever the input."""
-
-
-class NoDecision(Exception):
-    """The decoder returned None."""
-
-
-class Malformed(Exception):
-    """The output has the wrong shape, type or padding."""
-
-
-class InvalidCorrection(Exception):
-    """The correction does not reproduce the syndrome."""
+from .errors import BadAnswer, Refusal
 
 
 def adapt(compiled: Any, text: str, detectors: int, observables: int, scratch: str) -> Adapter:
@@ -37,9 +23,9 @@ def adapt(compiled: Any, text: str, detectors: int, observables: int, scratch: s
     elif callable(compiled):
         form = FunctionAdapter
     else:
-        raise NotADecoder(
-            f"given the model, it returned {type(compiled).__name__}, "
-            "not a function of one detector vector"
+        raise Refusal(
+            f"Given the model, it returned {type(compiled).__name__}, "
+            "not a function of one detector vector."
         )
     return form(compiled, text, detectors, observables, scratch)
 
@@ -62,17 +48,17 @@ class Adapter:
     def check_packed(self, output: Any, shots: int) -> tuple[Any, Any]:
         width = (self.observables + 7) // 8
         if output is None:
-            raise NoDecision("returned None")
+            raise BadAnswer("unhandled", "returned None")
         if not isinstance(output, np.ndarray):
-            raise Malformed(f"returned a {type(output).__name__}, not a NumPy array")
+            raise _malformed("returned a", f"{type(output).__name__}, not a NumPy array")
         if output.dtype != np.uint8:
-            raise Malformed(f"returned dtype {output.dtype}, not uint8")
+            raise _malformed("returned dtype", f"{output.dtype}, not uint8")
         if output.shape not in ((shots, width), (shots, width + 1)):
-            raise Malformed(f"returned shape {output.shape}, not {(shots, width)}")
+            raise _malformed("returned shape", f"{output.shape}, not {(shots, width)}")
         discarded = output[:, width:].any(axis=1)
         used = self.observables % 8
         if used and ((output[:, width - 1] >> used != 0) & ~discarded).any():
-            raise Malformed(f"set padding bits past its {self.observables} observables")
+            raise _malformed("set padding bits past its", f"{self.observables} observables")
         return output[:, :width], discarded
 
 
@@ -98,10 +84,11 @@ class FileAdapter(Adapter):
                 tmp_dir=folder / "tmp",
             )
             if not answers.exists():
-                raise NoDecision("wrote no predictions file")
+                raise BadAnswer("unhandled", "wrote no predictions file")
             output = np.fromfile(answers, np.uint8)
-        if len(output) % len(shots):
-            raise Malformed(f"wrote {len(output)} bytes for {len(shots)} shots")
+        # sinter reads no discard flag from a file, so a byte more for each shot is no such flag.
+        if len(output) != (size := len(shots) * ((self.observables + 7) // 8)):
+            raise _malformed("wrote", f"{len(output)} bytes for {len(shots)} shots, not {size}")
         return (*self.check_packed(output.reshape(len(shots), -1), len(shots)), ())
 
 
@@ -117,14 +104,14 @@ class FunctionAdapter(Adapter):
         for index, vector in enumerate(given):
             flips[index] = self.answer(vector)
         if not ((flips == 0) | (flips == 1)).all():
-            raise Malformed("returned values other than 0 and 1")
+            raise _malformed("returned values other than", "0 and 1")
         packed = np.packbits(flips.astype(bool), axis=1, bitorder="little")
         return packed, (), _changed_rows(given, events)
 
     def answer(self, vector: Any) -> Any:
         flips = _numbers(self.compiled(vector))
         if flips.shape != (self.observables,):
-            raise Malformed(f"returned shape {flips.shape}, not {(self.observables,)}")
+            raise _malformed("returned shape", f"{flips.shape}, not {(self.observables,)}")
         return flips
 
 
@@ -141,9 +128,9 @@ class CorrectionAdapter(FunctionAdapter):
         unexplained = vector.copy()
         chosen = _numbers(self.compiled.correct(vector))
         if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
-            raise Malformed("returned a correction that is not a list of error indices")
+            raise _malformed("returned a correction", "that is not a list of error indices")
         if ((chosen < 0) | (chosen >= len(self.errors))).any():
-            raise Malformed(f"returned an index outside the model's {len(self.errors)} errors")
+            raise _malformed("returned an index outside", f"the model's {len(self.errors)} errors")
         flips = np.zeros(self.observables, np.uint8)
         for index in chosen.tolist():
             for target in self.errors[index].targets_copy():
@@ -151,20 +138,27 @@ class CorrectionAdapter(FunctionAdapter):
                     (unexplained if target.is_relative_detector_id() else flips)[target.val] ^= 1
         if unexplained.any():
             left = " ".join(f"D{d}" for d in np.flatnonzero(unexplained)[:20])
-            raise InvalidCorrection(f"chose errors {chosen.tolist()[:20]}, which leave {left} lit")
+            message = f"chose errors {chosen.tolist()[:20]}, which leave {left} lit"
+            raise BadAnswer("invalid-correction", "chose errors", message)
         return flips
 
 
 def _numbers(output: Any) -> Any:
     if output is None:
-        raise NoDecision("returned None")
+        raise BadAnswer("unhandled", "returned None")
     try:
         array = np.asarray(list(output) if isinstance(output, (set, frozenset)) else output)
     except ValueError:
-        raise Malformed("returned a ragged sequence") from None
+        raise _malformed("returned a", "ragged sequence") from None
     if array.dtype.kind not in "biuf":
-        raise Malformed(f"returned a {type(output).__name__} of dtype {array.dtype}, not numbers")
+        raise _malformed(
+            "returned a", f"{type(output).__name__} of dtype {array.dtype}, not numbers"
+        )
     return array
+
+
+def _malformed(cause: str, particulars: str) -> BadAnswer:
+    return BadAnswer("malformed", cause, f"{cause} {particulars}")
 
 
 def _changed_rows(given: Any, original: Any) -> Any:

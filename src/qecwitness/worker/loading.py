@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import importlib
 import importlib.util
 import os
 import sys
+import sysconfig
 import types
 from typing import Any
 
+_LIBRARIES = tuple(
+    os.path.realpath(folder) + os.sep
+    for folder in (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
+)
 
-def load_object(spec: str) -> Any:
+
+@functools.cache
+def is_users(filename: str) -> bool:
+    """Whether a file is the user's own source, and not Python's, ours or an installed package's."""
+    path = os.path.realpath(filename)
+    installed = {"site-packages", "dist-packages"} & set(path.split(os.sep))
+    return not (installed or path.startswith(_LIBRARIES)) and os.path.isfile(path)
+
+
+def load_object(spec: str, folder: str = "") -> Any:
+    """A module is looked for in `folder` first."""
     place, _, name = spec.rpartition(":")
     if place.lower().endswith(".py"):
         found: Any = _run_file(os.path.abspath(place))
     else:
-        sys.path.insert(0, os.getcwd())
+        sys.path.insert(0, folder or os.getcwd())
         found = importlib.import_module(place)
     for part in name.split("."):
         if not hasattr(found, part):

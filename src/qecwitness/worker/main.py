@@ -13,7 +13,6 @@ import os
 import resource
 import socket
 import sys
-import traceback
 import types
 from typing import Any
 
@@ -31,10 +30,12 @@ def main() -> None:
     connection.set_inheritable(False)
     module, _, name = sys.argv.pop(1).partition(":")
     handler = getattr(importlib.import_module(module, _PACKAGE), name)()
-    serve(connection, handler, importlib.import_module(".wire", _PACKAGE))
+    # The handler's exceptions are those of the copy of this package that it imported.
+    home = _PACKAGE if module.startswith(".") else "qecwitness.worker"
+    serve(connection, handler, *(importlib.import_module(m, home) for m in (".wire", ".errors")))
 
 
-def serve(connection: socket.socket, handler: Any, wire: Any) -> None:
+def serve(connection: socket.socket, handler: Any, wire: Any, errors: Any) -> None:
     def send(message: Any) -> None:
         for piece in wire.encode(message):
             connection.sendall(piece)
@@ -64,7 +65,7 @@ def serve(connection: socket.socket, handler: Any, wire: Any) -> None:
         except SystemExit:
             raise
         except BaseException as error:  # a Rust panic is no Exception
-            send({"raised": _describe(error)})
+            send({"raised": errors.describe(error)})
 
 
 def _ready() -> None:
@@ -75,15 +76,6 @@ def _import(names: list[str]) -> None:
     for name in names:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
-
-
-def _describe(error: BaseException) -> dict[str, Any]:
-    last = traceback.extract_tb(error.__traceback__)[-1]
-    return {
-        "types": [cls.__name__ for cls in type(error).__mro__],
-        "message": str(error)[:1000].encode(errors="replace").decode(),
-        "place": f"{os.path.basename(last.filename)}:{last.lineno}",
-    }
 
 
 if __name__ == "__main__":

@@ -2,29 +2,34 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InputError, QecWitnessError
 from qecwitness.model.faults import Fault, Packed, as_fault, fault_keys, fault_weights
 from qecwitness.model.traces import Kind
 from qecwitness.reference.likeliest import Effort, Undecided, as_class
+from qecwitness.reference.verdict import Blame
 from qecwitness.search.decoders.feeding import Fed, Feeder
 from qecwitness.search.decoders.isolation import Evidence, Isolator
 from qecwitness.search.units import Isolation, Outcome, Suspect, Unit
 from qecwitness.subject.bench import DISCARD, PROOF_STEPS, Bench, Script
 from qecwitness.subject.decoder import DecoderProcess
-from qecwitness.subject.session import LoadFailure, Setup
+from qecwitness.subject.endings import Ending
+from qecwitness.subject.session import Setup
 
 _UNIT_STEPS = 6000
 # Once a unit has shown a problem, further proofs only refine a count, so they are charged more.
 _COUNTING_SURCHARGE = 20
 _MOST_CACHED_VERDICTS = 200_000
+_THOROUGH_STEPS = 25 * PROOF_STEPS
 
 _Shots = NDArray[np.intp]
+_Ruling = Literal["upheld", "decomposition", "cleared", "undecided"]
 
 
 @dataclass
@@ -56,7 +61,7 @@ class DecoderJob:
     spare: list[DecoderProcess] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.verdicts: dict[Hashable, tuple[bool | None, float]] = {}
+        self.verdicts: dict[Hashable, tuple[_Ruling, float]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Setup]]:
         return DecoderJob, (self.setup,)
@@ -70,26 +75,36 @@ class DecoderExaminer:
         self._job, self._setup = job, job.setup
         self.bench = bench = Bench(job.setup, process)
         self._loaded = False
+        self._unloadable: QecWitnessError | None = None
         self._feeder = Feeder(job.setup, bench.session)
         self._reference = Feeder(job.setup, bench.reference) if bench.reference else None
 
-    def examine(self, unit: Unit, seconds: float) -> Outcome:
-        session, started = self.bench.session, time.monotonic()
-        replays, loading = session.replays, 0.0
-        try:
-            if not self._loaded:
-                session.start()
+    def prepare(self) -> None:
+        if not self._loaded:
+            self._loaded = True
+            try:
+                self.bench.session.start()
                 if self.bench.reference:
                     with _blaming_the_reference():
                         self.bench.reference.start()
-                self._loaded, loading = True, time.monotonic() - started
+            except QecWitnessError as error:
+                self._unloadable = error
+
+    def examine(self, unit: Unit, seconds: float) -> Outcome:
+        session, started = self.bench.session, time.monotonic()
+        self.prepare()
+        replays, loading = session.replays, time.monotonic() - started
+        try:
+            if self._unloadable:
+                raise self._unloadable
             fed = self._feeder.feed(unit, seconds / 2 if self._reference else seconds)
-        except LoadFailure as error:
+        except Ending as error:
             evidence = Evidence(error.kind, error.cause, [], error)
             suspect = Suspect((error.kind, error.cause), 0, {0}, evidence)
-            return Outcome(session.replays - replays, False, [suspect], halt=True)
+            unsettled = np.zeros(len(unit.faults), bool)
+            return Outcome(session.replays - replays, unsettled, [suspect], halt=True)
         review = _Review(self._job, unit, fed, started + loading + seconds)
-        outcome = Outcome(session.replays - replays, fed.complete, loading_seconds=loading)
+        outcome = Outcome(session.replays - replays, review.settled, loading_seconds=loading)
         review.find_misbehaviour()
         review.find_miscorrections()
         if unit.rebatch:
@@ -98,7 +113,7 @@ class DecoderExaminer:
             with _blaming_the_reference():
                 theirs = self._reference.feed(unit, seconds / 2)
             outcome.counts["inputs that the reference decoder failed on"] = len(theirs.failures)
-            outcome.complete &= theirs.complete
+            outcome.settled &= theirs.answered | theirs.failed
             review.find_disagreements(theirs)
         outcome.counts["heavy faults too slow to wait for"] = fed.too_slow
         # A hang takes seconds to confirm, so the others go first.
@@ -120,7 +135,7 @@ class DecoderExaminer:
 def _blaming_the_reference() -> Iterator[None]:
     try:
         yield
-    except LoadFailure as error:
+    except Ending as error:
         raise InputError(
             f"The reference decoder {error.message}. Give one that works on this model."
         ) from None
@@ -137,6 +152,7 @@ class _Review:
         wrong = self._decided & (fed.predictions != self._truth).any(axis=1)
         self.observed = Observed(fed.predictions, fed.answered, wrong, np.zeros_like(wrong))
         self.suspects: list[Suspect] = []
+        self.settled, self._thorough = fed.answered | fed.failed, unit.thorough
 
     def find_misbehaviour(self) -> None:
         fed = self._fed
@@ -146,6 +162,7 @@ class _Review:
         for (kind, cause), scripts in problems.items():
             shots = self._lightest_first(np.array(list(scripts)))
             self._suspect(kind, cause, shots, [scripts[int(shots[0])](int(shots[0]))])
+            self.suspects[-1].stall = kind == "hang"
         if fed.mutated.any():
             self._suspect("mutates-input", "", self._lightest_first(np.flatnonzero(fed.mutated)))
 
@@ -156,18 +173,19 @@ class _Review:
         ]
         for kind, cause, mask in cases:
             shots = np.flatnonzero(mask)
-            shots = shots[fault_weights(self._faults[shots]) <= self._job.setup.promise]
-            if not len(shots):
+            promised = self._job.setup.promised(self._faults[shots])
+            self.settled[shots[~promised]] = False  # wrong, and never judged
+            if not len(shots := shots[promised]):
                 continue
-            syndromes = self._model.syndromes(self._faults[shots])
-            shared = self._verdict.matching_also_errs(syndromes, self._truth[shots])
+            shared = self._verdict.excused(self._faults[shots])
             self.observed.excused.update(self._keys(shots[shared]))
 
             def question(shot: int, discarded: bool = bool(cause)) -> tuple[int | None, ...]:
                 return (None if discarded else as_class(self._fed.predictions[shot]),)
 
             proved = self._prove(shots[~shared], question, self.observed.excused)
-            self._suspect(kind, cause, proved)
+            self._suspect(kind, cause, proved["upheld"])
+            self._suspect("decomposition", "", proved["decomposition"])
 
     def find_instability(self) -> None:
         shots = np.flatnonzero(self._decided)
@@ -194,49 +212,55 @@ class _Review:
             np.flatnonzero(comparable & (ours != others).any(axis=1)),
             lambda shot: (as_class(ours[shot]), as_class(others[shot])),
             self.observed.ties,
-        )
+        )["upheld"]
 
     def _prove(
         self, shots: _Shots, question: Callable[[int], tuple[int | None, ...]], cleared: set[int]
-    ) -> _Shots:
-        """The shots that the verdict upholds, lightest first, as far as the unit's effort goes."""
-        shots = self._lightest_first(shots)
-        proved: list[int] = []
-        steps_left = float(_UNIT_STEPS)
+    ) -> dict[_Ruling, _Shots]:
+        """The shots by their ruling, lightest first, as far as the unit's effort goes."""
+        asked, shots = shots, self._lightest_first(shots)
+        ruled: dict[_Ruling, list[int]] = {ruling: [] for ruling in get_args(_Ruling)}
+        steps_left, decided = float(_UNIT_STEPS), []
         for shot, key in zip(shots.tolist(), self._keys(shots), strict=True):
-            if steps_left <= 0 or (time.monotonic() > self._until and steps_left < _UNIT_STEPS):
+            proved = bool(ruled["upheld"] or ruled["decomposition"])
+            thorough = self._thorough and not (proved or ruled["undecided"])
+            late = time.monotonic() > self._until and steps_left < _UNIT_STEPS
+            if late or (steps_left <= 0 and not thorough) or (proved and self._job.setup.first):
                 break
             fault = as_fault(self._faults[shot])
-            upheld, steps = self._judge(key, fault, question(shot))
+            allowed = _THOROUGH_STEPS if thorough else PROOF_STEPS
+            ruling, steps = self._judge(key, fault, question(shot), allowed)
             steps_left -= steps * (_COUNTING_SURCHARGE if proved and len(fault) > 1 else 1)
-            if upheld:
-                proved.append(shot)
-                self.observed.proved.add(key)
-                if self._job.setup.first:
-                    break
-            elif upheld is not None:
-                cleared.add(key)
+            ruled[ruling].append(shot)
+            if ruling != "undecided":
+                decided.append(key)
+                (cleared if ruling == "cleared" else self.observed.proved).add(key)
         self.observed.undecided.update(self._keys(shots))
-        return np.array(proved, np.intp)
+        self.settled[asked] &= np.isin(
+            fault_keys(self._faults[asked]), np.array(decided, np.uint64)
+        )
+        return {ruling: np.array(some, np.intp) for ruling, some in ruled.items()}
 
     def _judge(
-        self, key: int, fault: Fault, answers: tuple[int | None, ...]
-    ) -> tuple[bool | None, float]:
+        self, key: int, fault: Fault, answers: tuple[int | None, ...], steps: int
+    ) -> tuple[_Ruling, float]:
         """A cached verdict costs what it first did, so results do not depend on the cache."""
         verdicts = self._job.verdicts
-        if known := verdicts.get((key, answers)):
+        if known := verdicts.get((key, answers, steps)):
             return known
         rule: Callable[..., object] = (
             self._verdict.avoidable if len(answers) == 1 else self._verdict.tell_apart
         )
-        effort = Effort(PROOF_STEPS)
-        try:
-            upheld = rule(fault, *answers, effort) is not None
-        except Undecided:
-            upheld = None
-        result = upheld, 3 + PROOF_STEPS - max(effort.left, 0)
+        effort = Effort(steps)
+        ruling: _Ruling = "undecided"
+        with suppress(Undecided):
+            blame = rule(fault, *answers, effort)
+            ruling = "upheld" if blame else "cleared"
+            if isinstance(blame, Blame) and blame.split:
+                ruling = "decomposition"
+        result = ruling, 3 + steps - max(effort.left, 0)
         if len(verdicts) < _MOST_CACHED_VERDICTS:
-            verdicts[key, answers] = result
+            verdicts[key, answers, steps] = result
         return result
 
     def _lightest_first(self, shots: _Shots) -> _Shots:

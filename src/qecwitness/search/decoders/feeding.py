@@ -2,8 +2,8 @@
 
 import itertools
 import math
-import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from qecwitness.model.faults import Faults, Packed, as_fault, stack_faults
 from qecwitness.search.units import Unit
 from qecwitness.subject.bench import Script
-from qecwitness.subject.decoder import Misbehaviour
-from qecwitness.subject.session import LoadFailure, Session, Setup
+from qecwitness.subject.endings import Ending
+from qecwitness.subject.session import Session, Setup
 
 _CALL_SECONDS = 0.1
 _SPLIT = 32
 _MOST_DEATHS = {"crash": 24, "hang": 5}
-_NO_MEMORY = re.compile("(?i)memory|SIGKILL")
 # Around the widths of bytes, words and vector registers, where batching code tends to slip.
 _ODD_BATCHES = [1, 2, 3, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1025]
 
@@ -80,10 +79,16 @@ class Fed:
     answered: NDArray[np.bool_]
     discarded: NDArray[np.bool_]
     mutated: NDArray[np.bool_]
-    failures: list[tuple[int, Misbehaviour, "Call"]] = field(default_factory=list)
+    failures: list[tuple[int, Ending, "Call"]] = field(default_factory=list)
     calls: list["Call"] = field(default_factory=list)
-    complete: bool = True
     too_slow: int = 0
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        """The faults that ended in something other than a stall, which may be only slowness."""
+        failed = np.zeros_like(self.answered)
+        failed[[shot for shot, error, _ in self.failures if error.kind != "hang"]] = True
+        return failed
 
     def script(self, shot: int) -> Script:
         """All that the process had been given when it answered this shot."""
@@ -113,7 +118,7 @@ class Feeder:
         self.pace = Pace(setup.deadline)
 
     def feed(self, unit: Unit, seconds: float) -> Fed:
-        """Raises `LoadFailure` if the decoder cannot be started."""
+        """Raises `Ending` if the decoder cannot be started."""
         if not self._session.live:
             self._session.start()
         count = len(unit.faults)
@@ -126,7 +131,7 @@ class Feeder:
         self._sort = unit.strategy if unit.faults.size else "empty"
         rng = np.random.default_rng(unit.seed)
         start, half = 0, unit.restart_after or (count // 2 if unit.rebatch else count)
-        try:
+        with suppress(_GiveUp):
             while start < count:
                 size = self.pace.size(self._sort, self._until - time.monotonic())
                 if unit.one_call:
@@ -140,8 +145,6 @@ class Feeder:
                 stop = min(half if start < half else count, start + size)
                 self._decode(start, stop)
                 start = stop
-        except _GiveUp:
-            self._fed.complete = False
         return self._fed
 
     def _decode(self, start: int, stop: int) -> bool:
@@ -155,10 +158,12 @@ class Feeder:
         try:
             first_wait = min(self.pace.first_wait(strategy), self._until - time.monotonic())
             deadline = max(self.pace.stall_seconds(strategy, stop - start), first_wait)
+            if self._unit.thorough and stop - start == 1:
+                deadline = max(deadline, self._setup.deadline)
             answers = session.decode(self._unit.faults[start:stop], deadline)
-        except LoadFailure:
-            raise
-        except Misbehaviour as error:
+        except Ending as error:
+            if error.before_any_input:
+                raise
             self._narrow(error, Call(start, stop, session.history, len(session.history)))
             return True
         self.pace.answered(strategy, stop - start, session.seconds)
@@ -167,9 +172,9 @@ class Feeder:
         fed.discarded[start + answers.discarded] = fed.mutated[start + answers.mutated] = True
         return False
 
-    def _narrow(self, error: Misbehaviour, call: Call) -> None:
+    def _narrow(self, error: Ending, call: Call) -> None:
         fed, shots = self._fed, call.stop - call.start
-        if self._unit.one_call and (error.kind == "hang" or _NO_MEMORY.search(error.cause)):
+        if self._unit.one_call and (error.kind == "hang" or error.out_of_memory):
             raise _GiveUp  # a decoder may fairly need time and memory in proportion to its batch
         if error.kind in self._deaths:
             self._deaths[error.kind] += 1
@@ -198,12 +203,14 @@ class Feeder:
     def _slows_gradually(self, shot: int) -> bool:
         """Past the promise, a decoder may take exponential time. A hang comes all at once."""
         fault = as_fault(self._unit.faults[shot])
-        if len(fault) <= self._setup.promise:
+        if self._setup.promises(fault):
             return False
         for weight in np.unique(np.geomspace(1, len(fault), 24).astype(int))[:-1]:
+            if not len(part := self._setup.target.admit(stack_faults([fault[:weight]]))):
+                continue
             try:
-                self._session.decode(stack_faults([fault[:weight]]), self.pace.patience)
-            except Misbehaviour:
+                self._session.decode(part, self.pace.patience)
+            except Ending:
                 return False
             if self.pace.is_slow(self._session.seconds):
                 return True

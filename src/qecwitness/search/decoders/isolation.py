@@ -15,10 +15,12 @@ from qecwitness.search.decoders.feeding import Pace
 from qecwitness.search.shrink import shrink
 from qecwitness.search.units import Isolation
 from qecwitness.subject.bench import Bench, DecoderFailure, Script
-from qecwitness.subject.decoder import Misbehaviour
+from qecwitness.subject.endings import Ending
 from qecwitness.witness.decoder import to_witness
 
 _LONGEST_SECONDS = 120.0
+# Where a bug needs a huge batch, no shot can go, and each try replays them all.
+_MOST_REPLAYS = 2_000_000
 _RANDOM_ATTEMPTS = 20
 # A hang must outlast this many times the slowest answer to a part of its fault.
 _HANG_FACTOR = 20
@@ -34,7 +36,7 @@ class Evidence:
     kind: Kind
     cause: str
     scripts: list[Script]
-    on_loading: Misbehaviour | None = None
+    on_loading: Ending | None = None
 
 
 class _OutOfTime(Exception):
@@ -57,7 +59,7 @@ class Isolator:
             self._best = (Script(), failure) if failure else None
             return self._result()
         if self._kind == "unstable" or not self._isolate_alone(scripts[0].fault):
-            if self._kind in ("miscorrection", "mismatch"):  # wrong only after other shots
+            if self._kind in ("miscorrection", "decomposition", "mismatch"):  # only after others
                 self._kind, self._cause = "unstable", ""
                 scripts = [replace(script, against_alone=True) for script in scripts]
             if any(self._reproduce(script) for script in scripts):
@@ -76,7 +78,7 @@ class Isolator:
         try:
             if session.live:
                 session.shut_down()
-        except Misbehaviour as error:
+        except Ending as error:
             self._kind, self._cause = error.kind, error.cause
             scripts = [Script(), Script.single(()), Script(history)]
             if any(self._shows(replace(script, shut_down=True)) for script in scripts):
@@ -102,7 +104,8 @@ class Isolator:
         self, items: list[int], rebuild: Callable[[list[int]], Script], fresh: bool = True
     ) -> None:
         def still_fails(kept: list[int]) -> bool:
-            if time.monotonic() > self._until:
+            replays = self._bench.session.replays - self._replays_before
+            if time.monotonic() > self._until or replays > _MOST_REPLAYS:
                 raise _OutOfTime
             return self._shows(rebuild(kept), fresh=fresh)
 
@@ -177,7 +180,7 @@ class Isolator:
                 self._best = None
                 return
             slowest = max(slowest, session.seconds)
-            if len(fault) > setup.promise and self._pace.is_slow(slowest):
+            if not setup.promises(fault) and self._pace.is_slow(slowest):
                 return
         longest = max(map(len, script.batches))
         self._outlasts(script, max(setup.deadline, _HANG_FACTOR * slowest * longest))
@@ -194,7 +197,7 @@ class Isolator:
             return Isolation(None, replays)
         script, failure = self._best
         if not self._minimal:
-            failure.details["Not minimal"] = "Shrinking ran out of time; raise --seconds."
+            failure.details["Not minimal"] = "Shrinking ran out of time or replays."
         return Isolation(to_witness(failure, self._bench, script), replays, self._minimal)
 
 

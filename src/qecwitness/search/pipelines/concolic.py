@@ -22,7 +22,6 @@ from qecwitness.search.pipelines.formula import Formula
 from qecwitness.search.pipelines.hints import Guesser
 from qecwitness.search.units import Outcome, Strategy, Unit
 from qecwitness.subject.pipeline import Died, PipelineProcess, Replayed
-from qecwitness.subject.process import Raised
 
 _LEADING_TRACES = 12
 _TRUSTED_TRACES = 4
@@ -186,7 +185,7 @@ class Concolic(Strategy):
         try:
             with self._timed("tracing"):
                 traced = tracer.trace(fault, container, min(_SECONDS_PER_TRACE, self._limit / 3))
-        except (Died, InputError, Raised):
+        except (Died, InputError, RuntimeError):
             self._notes["A traced run did not finish, so its branches were not explored."] = None
             self._take(Proposal(fault, urgent=True))
             return

@@ -82,6 +82,9 @@ class PipelineExaminer:
     def finish(self) -> Isolation:
         return Isolation(None, 0)
 
+    def prepare(self) -> None:
+        self._process.load()
+
     def examine(self, unit: Unit, seconds: float) -> Outcome:
         started = time.monotonic()
         self._process.load()
@@ -90,7 +93,9 @@ class PipelineExaminer:
         observed = Observed(
             replayed, wrong, np.zeros(count, np.uint8), np.zeros((count, width), np.uint8)
         )
-        outcome = Outcome(0, observed=observed, loading_seconds=time.monotonic() - started)
+        outcome = Outcome(
+            0, np.zeros(count, bool), observed=observed, loading_seconds=time.monotonic() - started
+        )
         until, suspects = time.monotonic() + seconds, dict[Hashable, Suspect]()
         # Past the promise anything may happen, so those faults are not even tried.
         rows = np.flatnonzero(fault_weights(unit.faults) <= self._job.promise.weight)
@@ -101,7 +106,7 @@ class PipelineExaminer:
                 done = self._process.replay(
                     faults,
                     seconds=max(0, min(until - time.monotonic(), _SLICE_SECONDS)),
-                    deadline=self._patience(),
+                    deadline=self._deadline if unit.thorough else self._patience(),
                 )
                 settled, diverged, died = np.arange(len(done.reached)), done.diverged, False
                 observed.reached[rows[settled]] = done.reached
@@ -112,9 +117,10 @@ class PipelineExaminer:
                 # What the earlier faults of the batch showed died with the process, so they stay.
                 settled, diverged, died = np.array([death.index]), [(death.index, death.path)], True
                 self._hung |= death.path.divergences[0].kind == "hang"
+            outcome.settled[rows[settled]] = True
             for index, path in diverged:
                 wrong[rows[index]] = True
-                if divergence := self._judge(path, outcome, until):
+                if divergence := self._judge(path, outcome, rows[index], until):
                     self._note(suspects, divergence, faults, index)
                     if observed.first_failing is None:
                         observed.first_failing = before + index
@@ -124,7 +130,6 @@ class PipelineExaminer:
             rows, deaths = np.delete(rows, settled), deaths + died
             if died and (self._hung or deaths == _MOST_DEATHS):
                 break
-        outcome.complete &= not len(rows)
         outcome.suspects = list(suspects.values())
         return outcome
 
@@ -132,7 +137,9 @@ class PipelineExaminer:
         """Once one hang is known, waiting out the whole deadline again would teach nothing."""
         return self._deadline / 8 if self._hung else self._deadline
 
-    def _judge(self, path: RepairPath, outcome: Outcome, until: float) -> Divergence | None:
+    def _judge(
+        self, path: RepairPath, outcome: Outcome, row: int, until: float
+    ) -> Divergence | None:
         late = time.monotonic() > until + 1 and path.divergences[0].excusable
         try:
             if late and 2 * len(path.error) >= self._job.case.least_distance:
@@ -140,9 +147,10 @@ class PipelineExaminer:
             divergence = first_divergence(path, self._job.promise)
         except Undecided:
             outcome.counts[UNDECIDED] += 1
-            outcome.complete = False
+            outcome.settled[row] = False
             return next((found for found in path.divergences if not found.excusable), None)
         outcome.counts[EXCUSED] += divergence is None
+        outcome.settled[row] = divergence is None or divergence.kind != "hang"
         return divergence
 
     def _note(
@@ -153,7 +161,7 @@ class PipelineExaminer:
         if known is None or len(fault) < known.weight:
             evidence = _Evidence(fault, [*self._history, faults[:index]])
             known = suspects[key] = Suspect(
-                key, len(fault), known.inputs if known else set(), evidence
+                key, len(fault), known.inputs if known else set(), evidence, key[0] == "hang"
             )
         known.inputs.add(hash(fault))
 

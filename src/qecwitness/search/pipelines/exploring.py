@@ -22,7 +22,7 @@ from qecwitness.search.pipelines.formula import (
     negated,
 )
 from qecwitness.search.pipelines.solving import Answer, Solver
-from qecwitness.witness.format import write_atomically
+from qecwitness.witness.format import check_replaceable, write_atomically
 
 Branch = tuple[str, bool]
 """A site, and a way to go there."""
@@ -190,6 +190,7 @@ class Explorer:
             self._exported += 1
             if text := solver.smtlib(list(goal)):
                 path = Path(self._queries, f"{self._exported:03}-{name.replace(' ', '-')}.smt2")
+                check_replaceable(path, rb"; [\w ]+: [\w ]+, by ")
                 write_atomically(
                     path, f"; {name}: {answer.status}, by {answer.by}\n{text}".encode()
                 )

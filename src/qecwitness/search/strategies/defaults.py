@@ -1,5 +1,7 @@
 """The strategies of a default run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from qecwitness.model.faults import FaultModel, Faults
@@ -24,16 +26,22 @@ def default_strategies(
     margin: float,
     wrong: Mask,
     doubt: Doubt | None = None,
+    erasures: Sequence[Strategy] | None = None,
 ) -> list[Strategy]:
     weight = max(1, min(promise, model.num_atoms))
     exhaustive = Exhaustive(model.num_atoms, promise)
     aimed: list[Strategy] = [
-        LogicalParts(model, sector, weight, margin),
+        *([LogicalParts(model, sector, weight, margin)] if erasures is None else []),
         Clusters(model, weight),
         NearMisses(model, weight, wrong, doubt or model.fault_costs),
     ]
     sampled = [Sampled(model, scale, weight) for scale in NOISE_SCALES]
-    return [exhaustive, *(_UntilCovered(s, exhaustive, weight) for s in aimed), *sampled]
+    return [
+        exhaustive,
+        *(_UntilCovered(s, exhaustive, weight) for s in aimed),
+        *(erasures or ()),
+        *sampled,
+    ]
 
 
 def largest_unit(model: FaultModel) -> int:

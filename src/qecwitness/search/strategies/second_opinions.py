@@ -1,6 +1,7 @@
 """Doubtful answers, asked again of a used process and of a fresh one."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,7 +38,9 @@ class SecondOpinions(Strategy):
         wrong: Mask,
         differing: Mask,
         doubt: Doubt,
+        admit: Callable[[Faults], Faults],
     ) -> None:
+        self._admit = admit
         self._model, self._promise, self._heaviest = model, promise, promise + _PAST_THE_PROMISE
         self._wrong, self._differing, self._doubt = wrong, differing, doubt
         self._waiting: dict[int, tuple[float, Faults]] = {}
@@ -82,7 +85,7 @@ class SecondOpinions(Strategy):
         self._waiting = {}
         if not batches:
             return None
-        faults = rng.permutation(np.unique(join_faults(batches), axis=0))
+        faults = rng.permutation(np.unique(self._admit(join_faults(batches)), axis=0))
         self.restart_after = len(faults)
         ageing = min(size - 2 * len(faults), int(_AGEING_ATOMS / (1 + self._noise.mean_weight)))
         return join_faults([faults, faults, self._noise.sample(max(0, ageing), rng)])[:size]
