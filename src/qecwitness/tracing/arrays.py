@@ -32,7 +32,7 @@ from qecwitness.tracing.terms import Now, Sum, Unmodelled
 
 Objects = NDArray[np.object_]
 
-_MOST_ELEMENTS = 300_000
+_MOST_ELEMENTS = 300_000  # A shadow is worked out in Python, within one traced run's time.
 _UFUNCS = {
     "add": "add",
     "subtract": "sub",

@@ -35,9 +35,9 @@ from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Unmodelled
 MISSING: Any = object()
 SETS = (set, frozenset)
 
-_MOST_ROWS = 30_000
-_MOST_UNKEYED_ROWS = 256
-_DEEPEST = 3
+_MOST_ROWS = 30_000  # Each row takes a gate, and one table may use half of a trace's.
+_MOST_UNKEYED_ROWS = 256  # Without a key, each row takes gates for every one of its parts.
+_DEEPEST = 3  # Reaches the qubit in a list of decisions, each a list of pairs.
 
 
 class Empty(tuple[()]):

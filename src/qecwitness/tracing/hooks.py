@@ -53,7 +53,7 @@ __all__ = [
     "truth",
 ]
 
-_SHORTEST_HINTED = 8
+_SHORTEST_HINTED = 8  # An index into anything shorter names a field, or is found by blind search.
 
 
 class _Index:

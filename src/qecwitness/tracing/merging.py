@@ -25,7 +25,7 @@ from qecwitness.tracing.terms import TRUE, Bit, Now, Unmodelled
 
 Lazy = Callable[[], Any]
 
-_MOST_LOOKED_AHEAD = 50_000
+_MOST_LOOKED_AHEAD = 50_000  # An item for each qubit of the largest code; the input may never end.
 
 
 def _evaluate(lazy: Lazy, happens: bool) -> Any:

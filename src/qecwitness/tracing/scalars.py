@@ -22,7 +22,7 @@ OPERATORS = {
     name: getattr(operator, f"__{name}__") for name in (*ARITHMETIC, *COMPARISONS, "matmul")
 }
 
-_MOST_SUMMED_ROWS = 256
+_MOST_SUMMED_ROWS = 256  # A table indexed by a byte. Each row is a term of every later sum.
 
 
 class Proxy:

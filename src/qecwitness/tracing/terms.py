@@ -22,10 +22,11 @@ FALSE, TRUE = 0, 1
 Site = tuple[str, int, int]
 """A file, a line and a bytecode offset."""
 
+# A bit has a binary digit for each variable, so these bound a trace's memory and its report.
 _MOST_VARIABLES = 60_000
 _MOST_GUARDS = 30_000
 _MOST_TERMS = 400_000
-_LARGEST_SUM = 1 << 30
+_LARGEST_SUM = 1 << 30  # Z3 takes the weights of a count as 32-bit integers.
 
 
 class OutOfTime(BaseException):
