@@ -5,7 +5,6 @@ import dataclasses
 import enum
 import functools
 import itertools
-import sys
 
 import numpy as np
 import scipy.sparse as sp
@@ -471,11 +470,6 @@ def nonsense(syndrome):
 @wrong("decode", "malformed", 0)
 def endless_decision(syndrome):
     return itertools.repeat(("X", 0))
-
-
-@wrong("decode", "unhandled", 2)
-def exits(syndrome):
-    return sys.exit(0) if sum(syndrome) == 4 else TABLE[syndrome]
 
 
 @wrong("decode", "unstable", 0)

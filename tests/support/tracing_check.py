@@ -13,7 +13,7 @@ import pipeline_styles
 
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
-from qecwitness.subject.repair_path import Runner
+from qecwitness.subject.repair_runner import Runner
 from qecwitness.tracing import containers, tracer
 
 NOT_REPEATABLE = {"shared_default", "endless_decision", "random_bit"}

@@ -9,11 +9,11 @@ import numpy as np
 
 from qecwitness.model.codes import Pairs
 
-_MOST_ITEMS = 1_000_000
+_MOST_ITEMS = 1_000_000  # Far more than three Paulis on each qubit of the largest code.
 _DIGITS = bytes.maketrans(b"01\0\1", b"\0\1\2\2")
 
 
-class Malformed(Exception):
+class MalformedOutput(Exception):
     """The message completes "<stage> returned ..."."""
 
 
@@ -27,11 +27,11 @@ def shown(value: object) -> str:
 
 def replenish(output: Any) -> tuple[Any, Any]:
     """One copy to look at and one to pass on. They differ only for a one-shot iterator."""
-    if not isinstance(output, Iterator):
+    if type(output) in (list, tuple) or not isinstance(output, Iterator):  # The first is quicker.
         return output, output
     items = list(itertools.islice(output, _MOST_ITEMS + 1))
     if len(items) > _MOST_ITEMS:
-        raise Malformed("an iterator that does not end")
+        raise MalformedOutput("an iterator that does not end")
     return items, (item for item in items)
 
 
@@ -55,9 +55,9 @@ def as_bits(output: Any, count: int) -> bytes:
     elif not isinstance(output, Set) and hasattr(output, "__len__"):
         bits = _numeric_bits(list(output) if isinstance(output, Iterable) else output)
     if bits is None or bits.translate(None, b"\0\1"):
-        raise Malformed(f"{shown(output)}, which is not a sequence of bits")
+        raise MalformedOutput(f"{shown(output)}, which is not a sequence of bits")
     if len(bits) != count:
-        raise Malformed(f"{len(bits)} bits for {count} checks")
+        raise MalformedOutput(f"{len(bits)} bits for {count} checks")
     return bits
 
 
@@ -74,20 +74,20 @@ def _numeric_bits(values: Any) -> bytes | None:
 
 def as_decision(output: Any, num_qubits: int) -> Pairs:
     if isinstance(output, str | bytes) or not isinstance(output, Iterable):
-        raise Malformed(f"{shown(output)}, which is not an iterable of (pauli, qubit) pairs")
+        raise MalformedOutput(f"{shown(output)}, which is not an iterable of (pauli, qubit) pairs")
     pairs = []
     for item in output:
         try:
             letter, qubit = item
             pair = str(letter), operator.index(qubit)
         except (TypeError, ValueError):
-            raise Malformed(f"{shown(item)} as a (pauli, qubit) pair") from None
+            raise MalformedOutput(f"{shown(item)} as a (pauli, qubit) pair") from None
         if pair[0] not in ("X", "Y", "Z", "I"):
             if not isinstance(letter, str) or letter not in ("X", "Y", "Z", "I"):
-                raise Malformed(f"{shown(item)}, whose first item is not 'X', 'Y' or 'Z'")
+                raise MalformedOutput(f"{shown(item)}, whose first item is not 'X', 'Y' or 'Z'")
             pair = str.__str__(letter), pair[1]  # a member of a string enum
         if not 0 <= pair[1] < num_qubits:
-            raise Malformed(f"{shown(item)}, but the code has qubits 0 to {num_qubits - 1}")
+            raise MalformedOutput(f"{shown(item)}, but the code has qubits 0 to {num_qubits - 1}")
         pairs.append(pair)
     return pairs
 

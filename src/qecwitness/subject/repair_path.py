@@ -1,4 +1,4 @@
-"""Runs one fault through a pipeline's stages on real values, and holds each to the contract."""
+"""Runs one cycle of a pipeline's stages on real values, and holds each to the contract."""
 
 import os
 import traceback
@@ -14,17 +14,17 @@ from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.model.traces import Kind, Stage
 from qecwitness.reference.repair import (
-    Malformed,
+    MalformedOutput,
     as_bits,
     as_decision,
     fresh_rounds,
     replenish,
     shown,
 )
-from qecwitness.tracing.extraction import Extracted, Extractor
-from qecwitness.tracing.qubits import Qubits, Refused
+from qecwitness.tracing.extraction import Extracted, Extractor, NoShortcut, paulis_applied
+from qecwitness.tracing.qubits import Qubits, Refused, as_paulis
 from qecwitness.tracing.sources import is_users
-from qecwitness.tracing.states import CodeState, Live
+from qecwitness.tracing.states import CodeState, Device
 
 STAGES: tuple[Stage, ...] = ("extraction", "register", "decoder", "recovery")
 FUNCTIONS = dict(zip(STAGES, ("extract", "read", "decode", "recover"), strict=True))
@@ -60,40 +60,52 @@ class RepairPath(Struct):
     residue: list[int] | None = None
     divergences: list[Divergence] = []
 
+    @property
+    def failure(self) -> Divergence | None:
+        """The divergence that nothing can excuse."""
+        return next((found for found in self.divergences if not found.excusable), None)
+
+    @property
+    def finished(self) -> bool:
+        """Whether another cycle can follow."""
+        return self.residue is not None and self.failure is None
+
 
 class _Diverged(Exception):
     def __init__(self, kind: Kind, message: str, cause: str = "", stage: Stage | None = None):
         self.kind, self.message, self.cause, self.stage = kind, message, cause, stage
 
 
-class Runner:
-    """Replays faults. It keeps `progress[0]` at the running stage, for a watcher to read."""
+class Cycles:
+    """Runs and judges cycles: each round of `extract`, then `read`, `decode` and `recover`.
 
-    def __init__(self, pipeline: Pipeline, space: FaultSpace, progress: memoryview):
-        self._pipeline, self._space, self._progress = pipeline, space, progress
-        self.state = CodeState(pipeline.code)
-        self.extractor: Extractor | None = None
+    Attributes:
+        detailed: whether to fill in every field of a path, going on past a mismatch.
+    """
 
-    def run(self, fault: Fault, *, thorough: bool = False, detailed: bool = False) -> RepairPath:
-        """Replays one fault.
+    def __init__(
+        self, pipeline: Pipeline, space: FaultSpace, state: CodeState, progress: memoryview
+    ) -> None:
+        self._pipeline, self._space, self._state, self._progress = pipeline, space, state, progress
+        self._places = state.places()
+        self.detailed = False
 
-        Args:
-            thorough: repeat `extract` often enough to see a random bit.
-            detailed: also run a recorded `extract` for real, and fill in every field, going on past
-                a mismatch.
-        """
-        path = RepairPath()
-        self._detailed, self._thorough = detailed, thorough or detailed or not fault
+    def run(
+        self, fault: Fault, on: Device | Extractor | None, last: Stage = "recovery"
+    ) -> RepairPath:
+        """Runs the stages up to `last`. Unless it is on a device, it may raise `NoShortcut`."""
+        path, self._on = RepairPath(), on
         try:
-            self._run(fault, path)
-        except Refused:
-            raise
+            self._run(fault, path, last)
         except BaseException as error:
-            if not any(not found.excusable for found in path.divergences):
+            gives_up = isinstance(error, NoShortcut) and not isinstance(on, Device)
+            if gives_up or isinstance(error, Refused | SystemExit):
+                raise
+            if not path.failure:
                 path.divergences.append(self._describe(error))
         return path
 
-    def _run(self, fault: Fault, path: RepairPath) -> None:
+    def _run(self, fault: Fault, path: RepairPath, last: Stage) -> None:
         space, pipeline = self._space, self._pipeline
         self._progress[0] = 0
         errors = [space.error_by(fault, round_) for round_ in range(space.rounds)]
@@ -101,10 +113,12 @@ class Runner:
         syndromes = [self._bits(symptom) for symptom in symptoms]
         path.error = errors[-1]
         self._unreadable: _Diverged | None = None
-        records = [
-            with_flips(self._extract(errors[r], syndromes[r], path), space.wrong_bits(fault, r))
-            for r in range(space.rounds)
-        ]
+        records = []
+        for r in range(space.rounds):
+            record = self._extract(errors[r], symptoms[r], syndromes[r], path)
+            records.append(with_flips(record, space.wrong_bits(fault, r)))
+        if last == "extraction":
+            return
 
         self._progress[0] = 1
         try:
@@ -112,20 +126,21 @@ class Runner:
             round_ = next((r for r in fresh_rounds(space.rounds) if syndromes[r] == consumed), None)
         except Exception as error:
             raise self._unreadable or error from None
-        if self._detailed:
+        if self.detailed:
             path.consumed = _ones(consumed)
         if round_ is None:
             round_, wrong = -1, _first_difference(consumed, syndromes[-1])
             message = (
-                f"read gave the decoder {consumed[wrong]} for {self._check(wrong, syndromes[-1])}."
+                f"read gave the decoder {consumed[wrong]} for {self.check(wrong, syndromes[-1])}."
             )
             self._diverge(path, self._unreadable or _Diverged("mismatch", message))
         path.error = errors[round_]
 
         self._progress[0] = 2
-        error_pairs = space.correction(path.error)
-        decision, pairs = error_pairs.copy(), error_pairs
-        if pipeline.decode is not None:
+        if pipeline.decode is None:
+            pairs = space.correction(path.error)
+            decision = pairs.copy()
+        else:
             seen, decision = replenish(pipeline.decode(syndrome))
             if seen is None:
                 message = f"decode returned None for the syndrome {listed(_ones(consumed))}."
@@ -134,7 +149,7 @@ class Runner:
                         Divergence("unhandled", "decoder", message, "None", True)
                     )
                 return
-            pairs = as_decision(seen, space.num_qubits)
+            pairs = as_decision(seen, self._places.data)
         path.decision = pairs
         decided = space.symptom(pairs)
         path.decided = list(decided)
@@ -143,8 +158,8 @@ class Runner:
 
         self._progress[0] = 3
         recovered = decided
-        if pipeline.recover is not None:
-            path.recovery, recovered = self._recover(pipeline.recover, decision, errors[-1])
+        if pipeline.recover is not None and last == "recovery":
+            path.recovery, recovered = self._recover(pipeline.recover, decision, pairs, decided)
         else:
             path.recovery = pairs
         path.residue = sorted(recovered ^ symptoms[round_])
@@ -155,39 +170,32 @@ class Runner:
             )
 
     def _diverge(self, path: RepairPath, divergence: _Diverged) -> None:
-        if not self._detailed:
+        if not self.detailed:
             raise divergence
-        if all(found.excusable for found in path.divergences):
+        if not path.failure:
             path.divergences.append(self._describe(divergence))
 
-    def _extract(self, error: list[int], syndrome: bytes, path: RepairPath) -> Any:
-        extract = self._pipeline.extract
-        if extract is not None and self.extractor is None:
-            self.extractor = Extractor(extract, self.state, self._space)
-        if self.extractor is None or (self.extractor.container and not self._detailed):
-            if self._detailed:
+    def _extract(
+        self, error: list[int], symptom: set[int], syndrome: bytes, path: RepairPath
+    ) -> Any:
+        extract, on, again = self._pipeline.extract, self._on, False
+        container = on.container if isinstance(on, Extractor) else None
+        if isinstance(on, Device):
+            on.set_error([self._space.paulis[index] for index in error])
+        if extract is None or on is None or (container and not self.detailed):
+            if self.detailed:
                 path.produced.append(_ones(syndrome))
-            return bools(syndrome, self.extractor.container if self.extractor else None)
-        record, seen = None, set()
-        wrong: tuple[bytes | None, Any, _Diverged] | None = None
-        for runs in self.extractor.runs(error, thorough=self._thorough):
-            for again, run in enumerate(runs):
-                bits, output, divergence = self._judge_extraction(run, syndrome, bool(again))
-                if not again:
-                    record = output
-                    seen.add(bits)
-                if divergence and not wrong:
-                    wrong = bits, output, divergence
-            if wrong and (len(seen) > 1 or not self._detailed):
-                break
-        if wrong:
-            bits, record, divergence = wrong
-            if len(seen) > 1 and None not in seen:
-                check = _first_difference(*(bits or b"" for bits in [*seen][:2]))
-                message = f"extract gives a random bit for {self._check(check)}."
-                divergence = _Diverged("mismatch", message)
+            return bools(syndrome, container)
+        if isinstance(on, Extractor):
+            run = on.play(error, symptom)
+        else:
+            again = bool(on.measured)
+            output, _, measured = on.call(lambda q: replenish(extract(q))[1])
+            run = Extracted(output, measured, self._state.disturbed(on.simulator, symptom))
+        bits, record, divergence = self._judge_extraction(run, syndrome, again)
+        if divergence:
             self._diverge(path, divergence)
-        if self._detailed:
+        if self.detailed:
             path.produced.append(None if bits is None else _ones(bits))
         return record
 
@@ -195,10 +203,10 @@ class Runner:
         self, run: Extracted, syndrome: bytes, again: bool
     ) -> tuple[bytes | None, Any, _Diverged | None]:
         seen, record = replenish(run.record)
-        when, bits, message = "Run a second time, extract" if again else "extract", None, None
+        bits, message = None, None
         try:
             bits = as_bits(seen, len(syndrome))
-        except Malformed as error:
+        except MalformedOutput as error:
             if self._pipeline.read is None or self._space.rounds > 1 or seen is None:
                 raise
             # A record in a form of its own is wrong only if `read` cannot make sense of it.
@@ -208,12 +216,12 @@ class Runner:
                 )
         if bits is not None and bits != syndrome:
             check = _first_difference(bits, syndrome)
-            message = f"{when} gave {bits[check]} for {self._check(check, syndrome)}."
-            message += " Is an ancilla not reset?" * again
+            message = f"extract gave {bits[check]} for {self.check(check, syndrome)}."
+            message += " Is an ancilla not reset, or an old result read?" * again
         elif run.disturbed:
             first = min(run.disturbed)
-            changed = self._check(first) if first < len(syndrome) else "the logical state"
-            message = f"{when} disturbed the data: it changed {changed}."
+            changed = self.check(first) if first < len(syndrome) else "the logical state"
+            message = f"extract disturbed the data: it changed {changed}."
         return bits, record, _Diverged("mismatch", message) if message else None
 
     def _read(self, records: list[Any]) -> tuple[Any, bytes]:
@@ -227,7 +235,7 @@ class Runner:
     def _judge_decision(self, path: RepairPath, left: set[int]) -> None:
         decision = brief(path.decision or [])
         if min(left) < self._space.num_checks:
-            message = f"The decision {decision} leaves {self._check(min(left))} violated."
+            message = f"The decision {decision} leaves {self.check(min(left))} violated."
             self._diverge(path, _Diverged("invalid-correction", message))
         elif not path.divergences:
             error = brief([self._space.paulis[index] for index in path.error])
@@ -235,38 +243,31 @@ class Runner:
             path.divergences.append(Divergence("miscorrection", "decoder", message, "", True))
 
     def _recover(
-        self, recover: Callable[[Qubits, Any], Any], decision: Any, error: list[int]
+        self, recover: Callable[[Qubits, Any], Any], decision: Any, pairs: Pairs, decided: set[int]
     ) -> tuple[Pairs | None, set[int]]:
         """The Paulis applied, if that is all it did, and the operators that it flipped."""
-        space = self._space
-        lives: list[Live] = []
-        pairs = [space.paulis[index] for index in error]
+        space, on = self._space, self._on
 
-        def live() -> Live:
-            if not lives:
-                extractor = self.extractor
-                start = extractor.simulator_after(error) if extractor else None
-                lives.append(Live(start or self.state.simulator(pairs, 0)))
-            return lives[0]
+        def call(q: Qubits) -> None:
+            replenish(recover(q, decision))
 
-        q = Qubits(self.state.places, lambda q, count: live()(q, count))
-        replenish(recover(q, decision))
-        applied = [(name, target) for name, targets in q.operations for target in targets]
-        if all(name in ("X", "Y", "Z") and isinstance(target, int) for name, target in applied):
-            on_data = [
-                (name, int(target)) for name, target in applied if int(target) < space.num_qubits
-            ]
-            return on_data, space.symptom(on_data)
-        live().catch_up(q)
-        return None, self.state.flipped(live().simulator) ^ space.symptom(pairs)
+        applied: Pairs | None
+        if not isinstance(on, Device):
+            applied = paulis_applied(call, on.places if on else self._places)
+            return applied, space.symptom(applied)
+        applied = as_paulis(on.call(call)[1], self._places.data)
+        on.error += pairs
+        if applied is not None:
+            return applied, space.symptom(applied)
+        return None, decided ^ self._state.disturbed(on.simulator, space.symptom(on.error))
 
     def _bits(self, symptom: set[int]) -> bytes:
-        bits = bytearray(self._space.operators.shape[0])
+        bits = bytearray(self._state.num_watchers)
         for row in symptom:
             bits[row] = 1
         return bytes(bits[: self._space.num_checks])
 
-    def _check(self, index: int, syndrome: bytes | None = None) -> str:
+    def check(self, index: int, syndrome: bytes | None = None) -> str:
         code = self._pipeline.code
         name = f"check {index} ({'-' * code.negated[index]}{brief(code.supports[index])})"
         return name if syndrome is None else f"{name}, whose value is {syndrome[index]}"
@@ -275,7 +276,7 @@ class Runner:
         stage = STAGES[self._progress[0]]
         if isinstance(error, _Diverged):
             return Divergence(error.kind, error.stage or stage, error.message, error.cause)
-        if isinstance(error, Malformed):
+        if isinstance(error, MalformedOutput):
             return Divergence("malformed", stage, f"{FUNCTIONS[stage]} returned {error}.")
         frames = list(traceback.walk_tb(error.__traceback__))
         own = [(frame, line) for frame, line in frames if is_users(frame.f_code.co_filename)]
@@ -286,7 +287,7 @@ class Runner:
 
 
 def bools(bits: bytes, container: type | None = None) -> Sequence[bool]:
-    if bits.count(1) * 8 > len(bits):
+    if bits.count(1) * 8 > len(bits):  # Finding a one costs as much as converting eight bits.
         values = list(map(bool, bits))
     else:
         values = [False] * len(bits)

@@ -11,7 +11,7 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,7 @@ from qecwitness.tracing.containers import (
     surrender,
     unwrapped,
 )
-from qecwitness.tracing.qubits import Qubits
-from qecwitness.tracing.scalars import (
-    Choice,
-    Number,
-)
+from qecwitness.tracing.scalars import Choice, Number
 from qecwitness.tracing.sources import is_users
 from qecwitness.tracing.terms import TRUE, Now, Unmodelled, site
 
@@ -44,6 +40,14 @@ _PURE = frozenset(
     ("int", "bool", "str", "list", "tuple", "set", "frozenset", "sorted", "sum", "abs")
 )
 _FAILED_MODEL = (Unmodelled, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class TakesProxies:
+    """An object of ours whose methods take symbolic arguments as they are."""
+
+    def apply_chosen(self, method: Choice, arguments: Sequence[Any]) -> bool:
+        """Calls one of its methods, picked from a table, without a fork; or else returns False."""
+        raise NotImplementedError
 
 
 def callee(function: Any) -> Any:
@@ -78,7 +82,7 @@ def modelled(value: Any, why: str, model: Callable[..., Any], *arguments: Any) -
 def _is_own(function: Any) -> bool:
     if isinstance(function, types.MethodType):
         inner = getattr(function.__func__, "__code__", None)
-        return isinstance(function.__self__, Qubits) or (
+        return isinstance(function.__self__, TakesProxies) or (
             inner is not None and is_users(inner.co_filename)
         )
     if isinstance(function, functools.partial):
@@ -90,9 +94,12 @@ def _is_own(function: Any) -> bool:
 
 def _call_choice(function: Choice, *arguments: Any, **options: Any) -> Any:
     owner = getattr(function.value, "__self__", None)
-    chooser = getattr(owner, "apply_chosen", None) if isinstance(owner, Qubits) else None
-    if chooser and all(getattr(option, "__self__", None) is owner for option in function.options):
-        return chooser(function, arguments)
+    if (
+        isinstance(owner, TakesProxies)
+        and all(getattr(option, "__self__", None) is owner for option in function.options)
+        and owner.apply_chosen(function, arguments)
+    ):
+        return None
     return callee(function.pin())(*arguments, **options)
 
 

@@ -1,13 +1,17 @@
-"""Runs `extract` on faults, as cheaply as its code allows.
+"""Spares `extract` the simulator, where it can be shown to do the same in every round and cycle.
 
 - *Recorded*: it returns parities of its measurements and never looks at them. One symbolic run
   shows what it does on every fault. If that is right, it need not run again.
 - *Played back*: its gates are fixed. It runs on real bits, worked out from the recorded circuit.
-- *Live*: it chooses gates by what it measured. It runs on a TableauSimulator for each fault.
+- *Live*: there is no shortcut, so it runs on a `Device`.
+
+A shortcut needs each call to be independent of the calls before. They could reach it in four ways,
+and each is ruled out: the measurement record, the qubit count, Python state, and the ancillas.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -17,15 +21,16 @@ import stim
 from numpy.typing import NDArray
 
 from qecwitness.model import gf2
+from qecwitness.model.codes import Pairs
+from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.model.sparse import row_indices
 from qecwitness.reference.repair import replenish
-from qecwitness.tracing.qubits import Operation, Qubits, as_circuit
-from qecwitness.tracing.states import RANDOM_SHOTS, CodeState, Live
+from qecwitness.tracing.qubits import Measure, Places, Qubits, as_circuit, as_paulis
+from qecwitness.tracing.snapshot import Snapshot
+from qecwitness.tracing.states import RANDOM_SHOTS, CodeState, Device
 
 Mode = Literal["recorded", "played back", "live"]
-
-_THOROUGH_SHOTS = 16
 
 
 @dataclass
@@ -35,226 +40,258 @@ class Extracted:
     record: Any
     measured: list[bool]
     disturbed: set[int]
-    operations: list[Operation]
 
 
-class Inspected(BaseException):
-    """`extract` looked at a bit that has no value yet. No `except Exception` swallows this."""
+class NoShortcut(BaseException):
+    """The code needs more than a shortcut knows. No `except Exception` swallows this."""
 
 
-class Outcome:
+def no_shortcut(*_: object) -> NoReturn:
+    raise NoShortcut
+
+
+class SymbolicResult:
     """The parity of some measurements, and of a constant."""
 
     def __init__(self, results: frozenset[int], constant: bool = False) -> None:
         self.results, self.constant = results, constant
 
-    def __xor__(self, other: object) -> "Outcome":
-        if isinstance(other, Outcome):
-            return Outcome(self.results ^ other.results, self.constant ^ other.constant)
+    def __xor__(self, other: object) -> "SymbolicResult":
+        if isinstance(other, SymbolicResult):
+            return SymbolicResult(self.results ^ other.results, self.constant ^ other.constant)
         if isinstance(other, bool):
-            return Outcome(self.results, self.constant ^ other)
-        raise Inspected
+            return SymbolicResult(self.results, self.constant ^ other)
+        raise NoShortcut
 
     __rxor__ = __ne__ = __xor__  # type: ignore[assignment]
-
-    def _inspect(self, *_: object) -> NoReturn:
-        raise Inspected
-
-    __bool__ = __eq__ = __hash__ = __index__ = __repr__ = __format__ = __array__ = _inspect
+    __bool__ = __eq__ = __hash__ = __index__ = __repr__ = __format__ = __array__ = no_shortcut
 
 
-class Playback:
+class RecordTail:
+    """The end of a measurement record of unknown length. It can be read only from its end."""
+
+    def __init__(self, results: list[Any]) -> None:
+        self._results = results
+
+    def __getitem__(self, key: Any) -> Any:
+        ends, step = [key], 1
+        if isinstance(key, slice):
+            ends, step = [key.start, -1 if key.stop is None else key.stop], key.step or 1
+        if step < 0 or not all(end is not None and -len(self._results) <= end < 0 for end in ends):
+            raise NoShortcut
+        return self._results[key]
+
+    __len__ = __iter__ = __eq__ = __hash__ = __repr__ = __array__ = no_shortcut
+
+
+class DetachedQubits(Qubits):
+    """A `q` for one call, which does not know what was measured before that call."""
+
+    __slots__ = ()
+
+    def current_measurement_record(self) -> Any:
+        return RecordTail(super().current_measurement_record() or no_shortcut())
+
+    def _look_back(self, steps: int) -> None:
+        if steps > len(self._record):
+            raise NoShortcut
+
+
+class UncountedQubits(DetachedQubits):
+    """It does not know the qubit count either."""
+
+    __slots__ = ()
+    num_qubits = property(no_shortcut)
+
+
+def playback(values: Sequence[Any]) -> Measure:
     """Hands out measurement results that are known in advance."""
+    given = 0
 
-    def __init__(self, values: Sequence[Any]) -> None:
-        self._values, self._next = values, 0
+    def measure(_: Qubits, count: int) -> Sequence[Any]:
+        nonlocal given
+        given += count
+        return values[given - count : given] if given <= len(values) else no_shortcut()
 
-    def __call__(self, _: Qubits, count: int) -> Sequence[Any]:
-        self._next += count
-        if self._next > len(self._values):
-            raise Inspected
-        return self._values[self._next - count : self._next]
+    return measure
+
+
+def paulis_applied(recover: Callable[[Qubits], Any], places: Places) -> Pairs:
+    """Raises `NoShortcut` unless Paulis on the data are all that the next cycle can see of it."""
+    q, num_qubits = DetachedQubits(places, no_shortcut), places.num_qubits
+    recover(q)
+    pairs = as_paulis(q.operations, places.data)
+    return no_shortcut() if pairs is None or places.num_qubits != num_qubits else pairs
 
 
 class Extractor:
-    """Studies `extract` on the fault-free state. Whatever it raises there comes out of here.
+    """Studies a pipeline's `extract`. If it ends up live, `extract` may have kept state from that.
 
     Attributes:
-        container: list or tuple, once the recording has proved `extract` right on every fault.
+        places: its qubits, as each call leaves them.
+        container: list or tuple, while the recording proves `extract` right on every fault.
         suspects: the Paulis on which the recording predicts that it goes wrong.
+        is_random: whether a result that it looks at can be random.
     """
 
-    def __init__(self, extract: Callable[[Qubits], Any], state: CodeState, space: FaultSpace):
-        self._function, self._state, self._space = extract, state, space
-        self.mode: Mode = "played back"
+    def __init__(self, pipeline: Pipeline, state: CodeState, space: FaultSpace) -> None:
+        self._function: Any = pipeline.extract
+        self._state, self._space, self._shot = state, space, 0
+        self.mode: Mode = "live"
         self.container: type | None = None
-        self._shot = 0
-        recording = self._record()
-        if recording is None:
-            self._analyse(*self._clean_run())
-            self.suspects = self._suspects([])
+        self.suspects: list[int] = []
+        self.is_random, self.places = False, state.places()
+        self._qubits = DetachedQubits
+        self._memory = start = Snapshot([pipeline.extract])
+        if not start.complete:
             return
-        operations, count, record = recording
-        self._analyse([operations] * 2, [count] * 2, None)
-        parities = gf2.matrix_of((bit.results for bit in record), count).T
-        bits = self._results
-        random = any(((self._random[:, run] @ parities) & 1).any() for run in bits) or any(
-            self._random[:, after].any() for after in self._watchers
-        )
-        if not random:  # Otherwise it is wrong whatever the signs, and simulating that is slow.
-            self._sample_reference()
-        self.suspects = self._suspects([self._flips[:, run] @ parities for run in bits])
-        constants = np.array([bit.constant for bit in record], np.uint8)
-        clean = not any(((self._reference[run] @ parities) & 1 ^ constants).any() for run in bits)
-        clean &= not any(self._reference[after].any() for after in self._watchers)
-        if clean and not random and not self.suspects:
-            self.mode, self.container = "recorded", type(record)
+        # Whatever `extract` raises here, it raises again on the device, where that is judged.
+        bits = None
+        if not start.tests_identity():
+            with contextlib.suppress(BaseException):
+                bits = self._record()
+        if bits is not None:
+            self._analyse(bits, None)
+        else:
+            start.restore()
+            # Without parities to compare, nothing may let the code tell the first call from others.
+            self._memory, self._qubits, reference = start, UncountedQubits, None
+            with contextlib.suppress(BaseException):
+                reference = self._run_clean()
+            if reference is not None:
+                self._analyse(None, reference)
+        if self.container:
+            self._memory.keep_shared([pipeline.read, pipeline.decode, pipeline.recover])
 
-    def runs(self, error: list[int], *, thorough: bool) -> Iterator[Iterator[Extracted]]:
-        """For each shot, a run on the error and then a second run on what the first left.
+    def check_unchanged(self) -> None:
+        """Raises `NoShortcut` once some stage has changed Python state that `extract` can read."""
+        if self._memory.changed():
+            raise NoShortcut
 
-        `thorough` takes enough shots to see a random bit, and leaves out no second run.
-        """
-        shots = _THOROUGH_SHOTS if thorough and self._may_be_random else 1
-        for shot in range(shots):
-            self._shot = shot if thorough else self._shot + 1
-            yield self._twice(error, thorough)
+    def give_up(self) -> None:
+        self.mode, self.container = "live", None
 
-    def parities(self, run: Extracted) -> list[list[int]]:
-        """For each measurement of a run, the Paulis that flip it."""
-        flips = self._flips[:, self._results[0]]
-        if run.operations != self._operations[0]:
-            flips = self._state.flips(as_circuit(run.operations), self._space.paulis)
-        return gf2.row_lists(flips.T.tocsr())
-
-    def simulator_after(self, error: list[int]) -> stim.TableauSimulator:
-        """The state that `recover` meets, ancillas included."""
-        simulator = self._state.simulator([self._space.paulis[i] for i in error], self._shot)
-        self._run_live(simulator)
-        return simulator
-
-    def _extract(self, q: Qubits) -> Any:
+    def _run(self, q: Qubits) -> Any:
         """A generator measures only as it is read, so it is read to its end here."""
         return replenish(self._function(q))[1]
 
-    def _record(self) -> tuple[list[Operation], int, Sequence[Outcome]] | None:
-        """None unless `extract` does the same twice, and agrees with a run on real bits."""
-        with contextlib.suppress(Inspected, Exception):
-            (q, record), (again, second) = self._run_symbolic(), self._run_symbolic()
-            count = len(q.current_measurement_record())
-            real = Qubits(self._state.places, Playback([True] * count))
-            values = self._extract(real)
-            parities = [[(bit.results, bit.constant) for bit in run] for run in (record, second)]
-            if (
-                type(record) in (list, tuple)
-                and record is not second
-                and len(record) == self._space.num_checks
-                and q.operations == again.operations == real.operations
-                and parities[0] == parities[1]
-                and values == type(record)(len(bits) % 2 != flip for bits, flip in parities[0])
-                and all(type(value) is bool for value in values)
-            ):
-                return q.operations, count, record
-        return None
-
-    def _run_symbolic(self) -> tuple[Qubits, Any]:
-        numbers = iter(range(1 << 62))
-        q = Qubits(
-            self._state.places,
-            lambda _, count: [Outcome(frozenset([next(numbers)])) for _ in range(count)],
-        )
-        return q, self._extract(q)
-
-    def _clean_run(self) -> tuple[list[list[Operation]], list[int], list[bool]]:
-        simulator = self._state.simulator([], 0)
-        operations, counts, results = [], [], []
-        for _ in range(2):
-            q = self._run_live(simulator)[0]
-            violated = self._state.violated(simulator)
-            operations.append(q.operations)
-            counts.append(len(q.current_measurement_record()))
-            results += q.current_measurement_record()
-            results += [watcher in violated for watcher in range(self._state.num_watchers)]
-        return operations, counts, results
-
-    def _analyse(
-        self, operations: list[list[Operation]], counts: list[int], reference: list[bool] | None
-    ) -> None:
-        """Lays out the results of: a run, the watchers, a second run, the watchers."""
-        state, self._operations = self._state, operations
-        first = as_circuit(operations[0])
-        second = first if operations[1] == operations[0] else as_circuit(operations[1])
-        self._circuit = first + state.watch + second + state.watch
-        edges = np.cumsum([0, counts[0], state.num_watchers, counts[1], state.num_watchers])
-        parts = [slice(*edges[part : part + 2].tolist()) for part in range(4)]
-        self._results, self._watchers = parts[::2], parts[1::2]
-        self._flips = state.flips(self._circuit, self._space.paulis)
-        self._random = state.randomness(self._circuit)
-        self._may_be_random = bool(self._random.any())
-        self._reference = np.array(reference or np.zeros(edges[-1]), np.uint8)
-
-    def _sample_reference(self) -> None:
-        simulator = self._state.simulator([], 0)
-        simulator.do(self._circuit)
-        self._reference[:] = simulator.current_measurement_record()[-len(self._reference) :]
-
-    def _suspects(self, records: list[sp.csr_array]) -> list[int]:
-        space = self._space
-        pairs = [(self._flips[:, after], space.symptoms) for after in self._watchers]
-        pairs += [(record, space.data_model.detectors) for record in records]
-        wrong = sum(np.diff(gf2.modulo_two(actual + right).indptr) for actual, right in pairs)
-        suspects: list[int] = np.flatnonzero(wrong).tolist()
-        return suspects
-
-    def _twice(self, error: list[int], thorough: bool) -> Iterator[Extracted]:
-        symptom = self._space.symptom(self._space.paulis[index] for index in error)
-        done = 0
-        if self.mode != "live":
-            values = self._values(error)
-            first, second = (values[part] for part in self._results)
-            same = not thorough and np.array_equal(first, second)
-            for run, results in enumerate((first, second)):
-                disturbed = set(np.flatnonzero(values[self._watchers[run]]).tolist()) ^ symptom
-                if run and same and not disturbed and self._operations[0] == self._operations[1]:
-                    return
-                measured = results.astype(bool).tolist()
-                played = self._play(measured, self._operations[run])
-                if played is None:
-                    self.mode = "live"
-                    break
-                done += 1
-                yield Extracted(played[0], measured, disturbed, self._operations[run])
-            else:
-                return
-        simulator = self._state.simulator([self._space.paulis[i] for i in error], self._shot)
-        for run in range(2):
-            q, record = self._run_live(simulator)
-            disturbed = self._state.violated(simulator) ^ symptom
-            if run >= done:
-                yield Extracted(record, q.current_measurement_record(), disturbed, q.operations)
-
-    def _values(self, error: list[int]) -> NDArray[np.uint8]:
-        values: NDArray[np.uint8] = self._reference ^ self._random[self._shot % RANDOM_SHOTS]
+    def play(self, error: list[int], symptom: set[int]) -> Extracted:
+        """Raises `NoShortcut` if `extract` leaves the recorded circuit."""
+        self._shot += 1
+        values = self._reference ^ self._random[self._shot % RANDOM_SHOTS]
         for index in error:
             values[row_indices(self._flips, index)] ^= 1
-        return values
+        measured = values[: self._count].astype(bool).tolist()
+        violated = set(np.flatnonzero(values[self._watchers]).tolist())
+        return Extracted(self._repeat(measured), measured, violated ^ symptom)
 
-    def _play(self, measured: list[bool], operations: list[Operation]) -> tuple[Any] | None:
-        """None if `extract` left the recorded circuit, from where on the results were wrong."""
-        q = Qubits(self._state.places, Playback(measured))
+    def _repeat(self, results: Sequence[Any]) -> Any:
+        """Calls `extract` after the first call, which it has to copy."""
+        q, num_qubits = self._qubits(self.places, playback(results)), self.places.num_qubits
         try:
-            record = self._extract(q)
-        except Inspected:
-            return None
-        except Exception:
-            if q.operations == operations[: len(q.operations)]:
-                raise
-            return None
-        return (record,) if q.operations == operations else None
+            record = self._run(q)
+        except Exception:  # Only a real `q` shows whether that is the fault of the code.
+            raise NoShortcut from None
+        if q.operations != self._operations or self.places.num_qubits != num_qubits:
+            raise NoShortcut
+        return record
 
-    def _run_live(self, simulator: stim.TableauSimulator) -> tuple[Qubits, Any]:
-        live = Live(simulator)
-        q = Qubits(self._state.places, live)
-        record = self._extract(q)
-        live.catch_up(q)
-        return q, record
+    def _record(self) -> Sequence[SymbolicResult] | None:
+        """None unless a second call returns the same parities, and real bits give their values."""
+        numbers = itertools.count()
+        symbols = (SymbolicResult(frozenset([number])) for number in numbers)
+        q = DetachedQubits(self._state.places(), lambda _, n: [*itertools.islice(symbols, n)])
+        record = self._run(q)
+        if type(record) not in (list, tuple) or len(record) != self._space.num_checks:
+            return None
+        count, parities = next(numbers), [(set(bit.results), bit.constant) for bit in record]
+        self.places, self._operations, self._count = q.places, q.operations, count
+        if self._memory.changed():  # The first call alone may do that, to fill a cache, say.
+            self._memory = Snapshot([self._function])
+        # New numbers show a bit that was kept from the first call.
+        second = self._repeat([SymbolicResult(frozenset([~number])) for number in range(count)])
+        self.check_unchanged()
+        values = self._repeat([True] * count)
+        self.check_unchanged()
+        agrees = (
+            self._memory.complete
+            and record is not second
+            and parities == [({~number for number in bit.results}, bit.constant) for bit in second]
+            and values == type(record)(len(bits) % 2 != flip for bits, flip in parities)
+            and all(type(value) is bool for value in values)
+        )
+        return record if agrees else None
+
+    def _run_clean(self) -> list[bool]:
+        """The results of a fault-free call, and of `_afterwards`."""
+        device = Device(self._state, 0)
+        _, operations, measured = device.call(self._run)
+        self.places, self._operations, self._count = device.q.places, operations, len(measured)
+        self.check_unchanged()
+        self._repeat(measured)
+        self.check_unchanged()
+        after = self._afterwards()
+        device.simulator.do(after)
+        return [
+            *measured,
+            *device.simulator.current_measurement_record()[-after.num_measurements :],
+        ]
+
+    def _afterwards(self) -> stim.Circuit:
+        """Measures the watchers, and then the ancillas."""
+        return self._state.watch + as_circuit([("M", tuple(self.places.ancillas))])
+
+    def _analyse(self, bits: Sequence[SymbolicResult] | None, reference: list[bool] | None) -> None:
+        """Chooses the mode, from the returned parities or else from a fault-free run."""
+        state, space, count = self._state, self._space, self._count
+        circuit = as_circuit(self._operations) + self._afterwards()
+        self._watchers = slice(count, count + state.num_watchers)
+        ancillas = slice(self._watchers.stop, None)
+        flips = state.flips(circuit, space.paulis + [("X", a) for a in self.places.ancillas])
+        self._flips, self._random = flips[: len(space.paulis)], state.randomness(circuit)
+        # What matters of a call: the bits that its Python code can tell apart, then the watchers.
+        seen = [{result} for result in range(self._watchers.stop)]
+        if bits is not None:
+            seen[:count] = (set(bit.results) for bit in bits)
+        matters = gf2.matrix_of(seen, circuit.num_measurements).T
+        effects = gf2.modulo_two(flips @ matters)
+        self.is_random = bool(((self._random @ matters) & 1).any())
+        # A random parity is wrong whatever the signs, and simulating that is slow.
+        if reference is None and not self.is_random:
+            simulator = state.simulator(0)
+            simulator.do(circuit)
+            reference = simulator.current_measurement_record()[-circuit.num_measurements :]
+        self._reference = np.array(reference or np.zeros(circuit.num_measurements), np.uint8)
+
+        left = self._flips[:, ancillas]
+        dirty = self._reference[ancillas] | self._random[:, ancillas].any(axis=0)
+        dirty[left.indices] = 1
+        needed = _needed(effects[len(space.paulis) :], flips[len(space.paulis) :, ancillas])
+        right = space.symptoms
+        if bits is not None:
+            right = sp.hstack([space.data_model.detectors, right], format="csr")
+        wrong = gf2.modulo_two(effects[: len(space.paulis), -right.shape[1] :] + right)
+        suspects = np.diff(wrong.indptr) + np.diff(left[:, needed].indptr)
+        self.suspects = np.flatnonzero(suspects).tolist()
+        if dirty[needed].any():
+            return
+        self.mode = "played back"
+        if bits is not None and not self.is_random and not self.suspects:
+            constants = [bit.constant for bit in bits] + [False] * state.num_watchers
+            if np.array_equal((self._reference @ matters) & 1, constants):
+                self.mode, self.container = "recorded", type(bits)
+
+
+def _needed(effects: sp.csr_array, spread: sp.csr_array) -> NDArray[np.intp]:
+    """The ancillas that must be in 0 as a call starts.
+
+    If each call leaves these in 0, then by induction every call acts as the first does.
+
+    Args:
+        effects: for each ancilla, the results that matter and that a 1 in it flips.
+        spread: for each ancilla, those that a 1 in it flips by the end of the call.
+    """
+    needed = np.diff(effects.indptr) > 0
+    while (more := (spread @ needed.astype(int) > 0) & ~needed).any():
+        needed |= more
+    return np.flatnonzero(needed)

@@ -1,5 +1,6 @@
-"""The `q` that `extract` and `recover` get: the gate methods of `stim.TableauSimulator`."""
+"""The `q` that users' code gets: the gate and measurement methods of `stim.TableauSimulator`."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import stim
 
 from qecwitness.errors import InputError, did_you_mean
-from qecwitness.model.codes import MAX_QUBITS, pairs_of
+from qecwitness.model.codes import MAX_QUBITS, Pairs, pairs_of
 from qecwitness.worker.errors import Refusal
 
 Operation = tuple[str, tuple[int | str, ...]]
@@ -26,43 +27,76 @@ TWO_QUBIT_GATES = [
 ]
 RESETS = {"reset": "R", "reset_x": "RX", "reset_y": "RY", "reset_z": "R"}
 _ANNOTATIONS = {"DETECTOR", "OBSERVABLE_INCLUDE", "QUBIT_COORDS", "SHIFT_COORDS", "TICK"}
-_MOST_OPERATIONS = 5_000_000
+# The target of each pair that a gate flips. A classical bit may stand only in the other place.
+_FLIPPED_TARGET = {"CX": 1, "CY": 1, "XCZ": 0, "YCZ": 0}
+_STIM_QUBITS = 1 << 24  # Stim keeps a qubit's index in 24 bits.
+_MOST_OPERATIONS = 5_000_000  # About 1 GB, which one REPEAT block can ask for.
 
 
 class Refused(InputError, Refusal):
     """The program asked for something that no hardware offers, so its definition is wrong."""
 
 
-class Places(dict[int, int]):
-    """Maps the program's qubits to the simulator's: data, then `reserved` others, then ancillas."""
+class Places:
+    """Maps the program's qubits to the simulator's: data, then `reserved` others, then ancillas.
+
+    Ancillas are placed in the order of their first use, so a high index costs nothing.
+
+    Attributes:
+        num_qubits: as Stim would count the program's qubits.
+        known: the places of the qubits that were used and are below `num_qubits`.
+    """
 
     def __init__(self, data: int, reserved: int) -> None:
-        super().__init__(zip(range(data), range(data), strict=True))
-        self.data, self._reserved = data, reserved
+        self.data, self.num_qubits, self._first_ancilla = data, data, data + reserved
+        self.known = {qubit: qubit for qubit in range(data)}
+        self._ancillas: dict[int, int] = {}
 
     @property
     def size(self) -> int:
-        return len(self) + self._reserved
+        return self._first_ancilla + len(self._ancillas)
 
-    def __missing__(self, qubit: int) -> int:
-        if not 0 <= qubit < 1 << 24:
-            raise IndexError(f"qubit {qubit} does not exist: targets are non-negative integers")
-        if self.size > 2 * MAX_QUBITS:
-            raise Refused(f"More than {2 * MAX_QUBITS:,} qubits are in use. Reuse ancillas.")
-        self[qubit] = self.size
-        return self[qubit]
+    @property
+    def ancillas(self) -> range:
+        return range(self._first_ancilla, self.size)
+
+    def place(self, qubit: int) -> int:
+        if qubit not in self.known:
+            if self.size > 2 * MAX_QUBITS:
+                raise Refused(f"More than {2 * MAX_QUBITS:,} qubits are in use. Reuse ancillas.")
+            is_data = qubit < self.data
+            self.known[qubit] = qubit if is_data else self._ancillas.setdefault(qubit, self.size)
+            self.grow(qubit + 1)
+        return self.known[qubit]
+
+    def grow(self, num_qubits: int) -> None:
+        self.num_qubits = max(self.num_qubits, num_qubits)
+
+    def resize(self, num_qubits: int) -> list[int]:
+        """Returns the places of the qubits that are dropped."""
+        shrinks, self.num_qubits = num_qubits < self.num_qubits, num_qubits
+        dropped = sorted(qubit for qubit in self.known if qubit >= num_qubits) if shrinks else []
+        return [self.known.pop(qubit) for qubit in dropped]
 
 
 class Qubits:
-    """Writes down the operations that it is asked for. Only `measure` gives them a meaning."""
+    """Writes down the operations that it is asked for. Only `measure` gives them a meaning.
+
+    It takes the arguments that Stim takes, and raises the types that Stim raises.
+    """
+
+    __slots__ = ("__weakref__", "_measure", "_record", "operations", "places")
 
     def __init__(self, places: Places, measure: Measure) -> None:
         self.operations: list[Operation] = []
-        self._places, self._measure = places, measure
+        self.places, self._measure = places, measure
         self._record: list[Any] = []
 
     def measure(self, target: int) -> Any:
-        self.operations.append(("M", (self._places[operator.index(target)],)))
+        place = self.places.known.get(target) if type(target) is int else None
+        if place is None:
+            place = self.places.place(_natural(target))
+        self.operations.append(("M", (place,)))
         return self._results(1)[0]
 
     def measure_many(self, *targets: Any) -> list[Any]:
@@ -70,17 +104,17 @@ class Qubits:
         return self._results(len(targets))
 
     def measure_observable(self, observable: Any, *, flip_probability: float = 0.0) -> Any:
+        _require(observable, stim.PauliString, "measure_observable")
         if flip_probability:
             raise _refusal("measure_observable(flip_probability=...)")
-        if not isinstance(observable, stim.PauliString):
-            raise TypeError(f"measure_observable needs a stim.PauliString, not {observable!r:.60}")
         if observable.sign.imag:
             raise ValueError(f"observable {observable} is not Hermitian")
-        placed = ((letter, self._places[qubit]) for letter, qubit in pairs_of(observable))
+        self.places.grow(len(observable))
+        placed = ((letter, self.places.place(qubit)) for letter, qubit in pairs_of(observable))
         self.operations.append(measurement_of(placed, observable.sign == -1))
         return self._results(1)[0]
 
-    def current_measurement_record(self) -> list[Any]:
+    def current_measurement_record(self) -> Any:
         return list(self._record)
 
     def do(self, circuit_or_pauli_string: Any) -> None:
@@ -90,39 +124,45 @@ class Qubits:
         elif isinstance(given, stim.CircuitInstruction):
             self._instruction(given)
         elif isinstance(given, stim.CircuitRepeatBlock):
+            body = given.body_copy()
             for _ in range(given.repeat_count):
-                self.do(given.body_copy())
+                self.do_circuit(body)
         elif isinstance(given, stim.Circuit):
-            for item in given:
-                self.do(item)
+            self.do_circuit(given)
         else:
             raise ValueError(f"Don't know how to handle {given!r:.60}")
 
     def do_circuit(self, circuit: stim.Circuit) -> None:
-        self.do(circuit)
+        _require(circuit, stim.Circuit, "do_circuit")
+        self.places.grow(circuit.num_qubits)
+        for item in circuit:
+            self.do(item)
 
     def do_pauli_string(self, pauli_string: stim.PauliString) -> None:
-        if not isinstance(pauli_string, stim.PauliString):
-            raise TypeError(f"do_pauli_string needs a stim.PauliString, not {pauli_string!r:.60}")
+        _require(pauli_string, stim.PauliString, "do_pauli_string")
+        self.places.grow(len(pauli_string))
         for letter, qubit in pairs_of(pauli_string):
             self._gate(letter, (qubit,))
 
     def do_tableau(self, tableau: stim.Tableau, targets: Sequence[int]) -> None:
-        if len(tableau) != len(targets):
+        _require(tableau, stim.Tableau, "do_tableau")
+        qubits = [_natural(targets[index]) for index in range(len(targets))]
+        if len(tableau) != len(qubits):
             raise ValueError("len(tableau) != len(targets)")
+        if len(set(qubits)) < len(qubits):
+            raise ValueError(f"targets contains duplicates: {qubits!r:.60}")
+        self.places.grow(max(qubits, default=-1) + 1)
         for gate in tableau.to_circuit():
-            self._gate(gate.name, [targets[target.value] for target in gate.targets_copy()])
+            self._gate(gate.name, [qubits[target.value] for target in gate.targets_copy()])
 
     def set_num_qubits(self, new_num_qubits: int) -> None:
-        """Ancillas appear when they are first used, so there is nothing to do."""
+        # Stim collapses a qubit that it drops, and brings it back in 0. A reset does the same.
+        if dropped := self.places.resize(_natural(new_num_qubits)):
+            self.operations.append(("R", tuple(dropped)))
 
     @property
     def num_qubits(self) -> int:
-        """The data, and the ancillas that this call has used."""
-        used = {target for _, targets in self.operations for target in targets}
-        return 1 + max(
-            q for q, place in self._places.items() if q < self._places.data or place in used
-        )
+        return self.places.num_qubits
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(stim.TableauSimulator, name):
@@ -135,46 +175,51 @@ class Qubits:
         self._record += results
         return results
 
+    def _look_back(self, steps: int) -> None:
+        if steps > len(self._record):
+            raise IndexError(f"rec[-{steps}] lies before the first measurement")
+
     def _gate(self, name: str, targets: Sequence[Any]) -> None:
+        placed: tuple[int | str, ...]
         try:
-            placed: tuple[int | str, ...] = (
-                *map(self._places.__getitem__, map(operator.index, targets)),
-            )
-        except TypeError:
-            placed = tuple(map(self._place, targets))
+            placed = (*map(self.places.known.__getitem__, map(operator.index, targets)),)
+        except (KeyError, TypeError):
+            checked = list(map(_target, targets))
+            if not all(isinstance(target, int) for target in checked):
+                _check_instruction(stim.CircuitInstruction(name, checked))
+            placed = tuple(map(self._place, checked))
         self.operations.append((name, placed))
 
     def _place(self, target: Any) -> int | str:
-        if not isinstance(target, stim.GateTarget):
-            if not hasattr(target, "__index__"):
-                raise IndexError(f"{target!r:.60} is no qubit: targets are non-negative integers")
-            return self._places[operator.index(target)]
+        if isinstance(target, int):
+            return self.places.place(target)
         if target.is_combiner:
             return "*"
         if target.is_sweep_bit_target:
             return f"sweep[{target.value}]"
         if target.is_measurement_record_target:
-            if -target.value > len(self._record):
-                raise IndexError(f"rec[{target.value}] lies before the first measurement")
+            self._look_back(-target.value)
             return f"rec[{target.value}]"
         prefix = "!" * target.is_inverted_result_target + target.pauli_type.strip("I")
-        return f"{prefix}{self._places[target.value]}" if prefix else self._places[target.value]
+        return f"{prefix}{self.places.place(target.value)}"
 
     def _instruction(self, instruction: stim.CircuitInstruction) -> None:
         name, targets = instruction.name, instruction.targets_copy()
+        results, is_gate = instruction.num_measurements, name not in _ANNOTATIONS
         if len(self.operations) > _MOST_OPERATIONS:
             raise Refused(f"q.do made over {_MOST_OPERATIONS:,} operations. Shorten the circuit.")
-        if name in _ANNOTATIONS:
-            return
-        if any(instruction.gate_args_copy()):
+        if is_gate and any(instruction.gate_args_copy()):
             raise _refusal(f"do({name} with noise)")
-        if name == "MPAD" or name.startswith("HERALDED"):
+        is_padding = name == "MPAD" or name.startswith("HERALDED")
+        if is_gate and not is_padding and (results or not stim.gate_data(name).is_noisy_gate):
+            self._gate(name, [_target(target) for target in targets])
+        else:  # It touches no qubit, but Stim counts those that it names.
+            self.places.grow(1 + max({target.qubit_value for target in targets} - {None} | {-1}))
+        if is_padding:
             bits = (target.value if name == "MPAD" else 0 for target in targets)
             self.operations.append(("MPAD", tuple(map(str, bits))))
-        elif instruction.num_measurements or not stim.gate_data(name).is_noisy_gate:
-            self._gate(name, [t.value if _is_plain(t) else t for t in targets])
-        if instruction.num_measurements:
-            self._results(instruction.num_measurements)
+        if results:
+            self._results(results)
 
 
 def measurement_of(pairs: Iterable[tuple[str, int]], negated: bool = False) -> Operation:
@@ -188,8 +233,53 @@ def as_circuit(operations: Iterable[Operation]) -> stim.Circuit:
     return stim.Circuit("\n".join(lines))
 
 
-def _is_plain(target: stim.GateTarget) -> bool:
-    return bool(target.is_qubit_target and not target.is_inverted_result_target)
+def as_paulis(operations: Iterable[Operation], data: int) -> Pairs | None:
+    """None unless the operations are all Paulis on the first `data` qubits."""
+    pairs = []
+    for name, targets in operations:
+        for target in targets:
+            if name not in ("X", "Y", "Z") or not isinstance(target, int) or target >= data:
+                return None
+            pairs.append((name, target))
+    return pairs
+
+
+def _natural(value: Any, error: type[Exception] = TypeError) -> int:
+    """Stim takes whatever converts to an integer, such as a NumPy bool, but no Python float."""
+    converts = hasattr(value, "__index__") or hasattr(value, "__int__")
+    try:
+        number = int(value) if converts and not isinstance(value, float) else -1
+    except (TypeError, ValueError):
+        number = -1
+    if not 0 <= number < _STIM_QUBITS:
+        raise error(f"{value!r:.60} is no qubit: give an integer from 0 to {_STIM_QUBITS - 1}")
+    return number
+
+
+def _target(target: Any) -> Any:
+    """An integer, or a `stim.GateTarget` that is more than a qubit."""
+    if not isinstance(target, stim.GateTarget):
+        return _natural(target, IndexError)
+    is_plain = target.is_qubit_target and not target.is_inverted_result_target
+    return target.value if is_plain else target
+
+
+def _check_instruction(instruction: stim.CircuitInstruction) -> None:
+    """Raises now what Stim finds only as it simulates, which here may be much later, or never."""
+    flipped = _FLIPPED_TARGET.get(instruction.name)
+    for group in instruction.target_groups():
+        if flipped is not None and not group[flipped].is_qubit_target:
+            raise ValueError("Measurement record editing is not supported.")
+        qubits = [target.value for target in group if target.pauli_type != "I"]
+        if len(set(qubits)) < len(qubits):
+            factors = (stim.PauliString({qubits.index(t.value): t.pauli_type}) for t in group)
+            if math.prod(factors, start=stim.PauliString()).sign.imag:
+                raise ValueError(f"{instruction} acts on an anti-Hermitian operator")
+
+
+def _require(value: object, kind: type, method: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{method} needs a stim.{kind.__name__}, not {value!r:.60}")
 
 
 def _refusal(what: str) -> Refused:
@@ -209,11 +299,13 @@ def _one_qubit_gate(name: str) -> Callable[..., None]:
 
 def _two_qubit_gate(name: str) -> Callable[..., None]:
     def apply(self: Qubits, *targets: Any) -> None:
+        if len(targets) % 2:
+            raise ValueError(f"{name} needs pairs of qubits, and got {targets!r:.60}")
         self._gate(name, targets)
         placed = self.operations[-1][1]
         if len(placed) == 2 and placed[0] != placed[1]:
             return
-        if len(placed) % 2 or any(map(operator.eq, placed[::2], placed[1::2])):
+        if any(map(operator.eq, placed[::2], placed[1::2])):
             self.operations.pop()
             raise ValueError(f"{name} needs pairs of different qubits, and got {targets!r:.60}")
 

@@ -17,10 +17,14 @@ _LIBRARIES = tuple(
 
 
 @functools.cache
-def is_users(filename: str) -> bool:
+def is_library(filename: str) -> bool:
     path = os.path.realpath(filename)
-    installed = "site-packages" in path or "dist-packages" in path
-    return not (installed or path.startswith(_LIBRARIES)) and os.path.isfile(path)
+    return "site-packages" in path or "dist-packages" in path or path.startswith(_LIBRARIES)
+
+
+@functools.cache
+def is_users(filename: str) -> bool:
+    return not is_library(filename) and os.path.isfile(filename)
 
 
 @contextmanager

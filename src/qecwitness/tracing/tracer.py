@@ -7,44 +7,90 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import stim
 
 from qecwitness.model import gf2
 from qecwitness.model.faults import Fault
 from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
-from qecwitness.reference.repair import Malformed, as_decision, fresh_rounds
+from qecwitness.reference.repair import MalformedOutput, as_decision, fresh_rounds
 from qecwitness.tracing import hooks
+from qecwitness.tracing.calls import TakesProxies
 from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrapped
-from qecwitness.tracing.extraction import Extractor, Inspected, Playback
+from qecwitness.tracing.extraction import NoShortcut, UncountedQubits, no_shortcut
 from qecwitness.tracing.instrument import instrument_loaded_code
-from qecwitness.tracing.qubits import Places, Qubits
+from qecwitness.tracing.qubits import Qubits, as_circuit, as_paulis
 from qecwitness.tracing.scalars import Choice, Number, as_bit, from_bit, is_live, plain, real
-from qecwitness.tracing.states import CodeState
+from qecwitness.tracing.snapshot import Snapshot
+from qecwitness.tracing.states import CodeState, Device
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Trace, site_text
 
 Action = tuple[Bit, str, int]
 """A Pauli that is applied to a qubit when a bit is true."""
 
-_MOST_HINTED = 5000
-_RECURSION_LIMIT = 20_000
+_MOST_HINTED = 5000  # A longer list is data rather than a pattern that the code looks for.
+_MOST_FRAMES = 1 << 30  # Atoms times qubits. The frames of that many take 270 MB.
+_RECURSION_LIMIT = 20_000  # Rewritten code takes several frames for each of the user's.
 
 
-class PauliQubits(Qubits):
-    """Notes the Paulis that `recover` applies, with the table rows on which it applies them."""
+class TracedQubits(Qubits, TakesProxies):
+    """Once `actions` is a list, it notes each Pauli with the table rows on which it is applied."""
 
-    def __init__(self, places: Places) -> None:
-        super().__init__(places, Playback([]))
-        self.actions: list[Action] = []
+    actions: list[Action] | None = None
 
-    def apply_chosen(self, gate: Choice, targets: Sequence[Any]) -> None:
-        names = gate.map(lambda method: method.__name__.upper())
-        for target in targets:
-            self.actions += _expand(names, target)
+    def apply_chosen(self, method: Choice, arguments: Sequence[Any]) -> bool:
+        if self.actions is None or any(m.__name__ not in ("x", "y", "z") for m in method.options):
+            return False
+        self._apply(method.map(lambda option: option.__name__.upper()), arguments)
+        return True
 
     def _gate(self, name: str, targets: Sequence[Any]) -> None:
-        for target in targets:
-            self.actions += _expand(name, target)
-        self.operations.append((name, tuple(map(plain, targets))))
+        if name in ("X", "Y", "Z"):
+            self._apply(name, targets)
+        else:
+            super()._gate(name, list(map(real, targets)))
+
+    def _apply(self, letter: Any, targets: Sequence[Any]) -> None:
+        if self.actions is not None:
+            self.actions += (action for target in targets for action in _expand(letter, target))
+        super()._gate(plain(letter), list(map(real if self.actions is None else plain, targets)))
+
+
+class UnextractedQubits(TracedQubits, UncountedQubits):
+    """For a `recover` whose `extract` was skipped."""
+
+
+class TracedDevice(Device):
+    """Gives each result with its parity of atoms, from one Pauli frame for each atom."""
+
+    def __init__(self, state: CodeState, space: FaultSpace) -> None:
+        super().__init__(state, 0, TracedQubits)
+        self._space, self._followed = space, 0
+        self._frames = stim.FlipSimulator(
+            batch_size=space.num_data_atoms,
+            num_qubits=self.q.places.size,
+            disable_stabilizer_randomization=True,
+        )
+
+    def start_round(self, fault: Fault, round_: int) -> None:
+        space = self._space
+        self.set_error([space.paulis[index] for index in space.error_by(fault, round_)])
+        self._follow()
+        for atom, (letter, qubit) in enumerate(space.paulis, round_ * len(space.paulis)):
+            self._frames.set_pauli_flip(letter, qubit_index=qubit, instance_index=atom)
+
+    def __call__(self, q: Qubits, count: int) -> Sequence[Any]:
+        values, results = super().__call__(q, count), []
+        self._follow()
+        for index, value in enumerate(values, -count):
+            atoms = self._frames.get_measurement_flips(record_index=index, bit_packed=True)
+            bit = int.from_bytes(atoms.tobytes(), "little") << 1
+            results.append(from_bit(value, bit ^ (Now.trace.value(bit) != value)))
+        return results
+
+    def _follow(self) -> None:
+        self._frames.do(as_circuit(self.done[self._followed :]))
+        self._followed = len(self.done)
 
 
 class Tracer:
@@ -52,7 +98,8 @@ class Tracer:
 
     def __init__(self, pipeline: Pipeline, space: FaultSpace, state: CodeState) -> None:
         self._pipeline, self._space, self._state = pipeline, space, state
-        self._extractor: Extractor | None = None
+        self._memory = Snapshot([pipeline.extract, pipeline.recover])
+        self._recover_needs_device = False
         touching = gf2.row_masks(space.model.touching)
         self._record_bits = [mask << 1 for mask in touching]
         self._pauli_bits = [mask << 1 for mask in gf2.row_masks(space.symptoms.T.tocsr())]
@@ -64,23 +111,28 @@ class Tracer:
         Now.trace = Trace(self._space.num_atoms, fault, seconds)
         self._objectives: list[tuple[str, int, Bit]] = []
         ending = "finished"
+        space, skips = self._space, container is not None or self._pipeline.extract is None
         try:
-            if self._pipeline.extract and container is None and self._extractor is None:
-                with Now.trace.speculating():
-                    self._extractor = Extractor(self._pipeline.extract, self._state, self._space)
-            self._run(fault, tuple if container == "tuple" else list)
+            device = None
+            affordable = space.num_data_atoms * space.num_qubits <= _MOST_FRAMES
+            if affordable and (self._recover_needs_device or not skips):
+                self._memory.restore()  # What the stages remember has to fit their new `q`.
+                device = TracedDevice(self._state, space)
+            self._run(fault, device, tuple if container == "tuple" else list)
         except OutOfTime:
             ending = "cut short"
-        except Inspected:
-            pass
+        except NoShortcut:
+            if not self._recover_needs_device:
+                self._recover_needs_device = True
+                return self.trace(fault, container, seconds)
         except BaseException:
             ending = "raised"
         report, Now.trace = self._report(ending), Trace(0, (), math.inf)
         return report
 
-    def _run(self, fault: Fault, container: type) -> None:
+    def _run(self, fault: Fault, device: TracedDevice | None, container: type) -> None:
         trace, space, pipeline = Now.trace, self._space, self._pipeline
-        records = [self._record(fault, round_, container) for round_ in range(space.rounds)]
+        records = [self._record(fault, r, device, container) for r in range(space.rounds)]
 
         trace.stage = 1
         if pipeline.read is None:
@@ -113,35 +165,32 @@ class Tracer:
 
         trace.stage = 3
         if pipeline.recover is not None and plain(decision) is not None:
-            q = PauliQubits(self._state.places)
+            q: Any = device.q if device else UnextractedQubits(self._state.places(), no_shortcut)
+            done, q.actions = device.done if device else [], []
+            start = len(done)
             if isinstance(result := hooks.callee(pipeline.recover)(q, decision), Iterator):
                 list(result)
-            if all(letter in ("X", "Y", "Z") for _, letter, _ in q.actions):
+            if as_paulis(done[start:] + q.operations, q.places.size) is not None:
                 self._objective(
                     "recovery differs", self._differs(self._symptom(q.actions), decided)
                 )
 
-    def _record(self, fault: Fault, round_: int, container: type) -> Any:
-        trace, space, checks = Now.trace, self._space, self._space.num_checks
+    def _record(self, fault: Fault, round_: int, device: TracedDevice | None, kind: type) -> Any:
+        trace, checks = Now.trace, self._space.num_checks
         bits = self._record_bits[round_ * checks : (round_ + 1) * checks]
-        if self._extractor is None or self._pipeline.extract is None:
-            return container(from_bit(trace.value(bit), bit) for bit in bits)
-        with trace.speculating():
-            runs = self._extractor.runs(space.error_by(fault, round_), thorough=False)
-            run = next(next(runs))
-        if space.rounds > 1:
-            return _lifted(run.record, bits)
-        measured = []
-        for value, atoms in zip(run.measured, self._extractor.parities(run), strict=True):
-            bit = gf2.mask_of(atoms) << 1
-            measured.append(from_bit(value, bit ^ (trace.value(bit) != value)))
-        q = Qubits(self._state.places, Playback(measured))
-        record, produced = self._bits(hooks.callee(self._pipeline.extract)(q))
+        if device:
+            device.start_round(fault, round_)
+        if device is None or self._pipeline.extract is None:
+            return kind(from_bit(trace.value(bit), bit) for bit in bits)
+        record, produced = self._bits(hooks.callee(self._pipeline.extract)(device.q))
+        device.catch_up(device.q)
         if produced:
-            self._objective("produced syndrome differs", self._differs(produced, bits))
+            self._objective(
+                "produced syndrome differs", self._differs(produced, self._true(round_))
+            )
         # Where gates depend on results, these parities hold on this path only. The checks' own hold
-        # on every path on which `extract` is right.
-        if produced and self._extractor.mode == "live":
+        # on every path on which `extract` is right, and with rounds they bring in the wrong bits.
+        if self._space.rounds > 1 or (produced and type(record) in (list, tuple, np.ndarray)):
             return _lifted(unwrapped(record), bits)
         return record
 
@@ -174,7 +223,7 @@ class Tracer:
             try:
                 pairs = as_decision(unwrapped(option), self._space.num_qubits)
                 actions += [(guard, letter, qubit) for letter, qubit in pairs]
-            except Malformed:
+            except MalformedOutput:
                 missing ^= guard
         return missing, actions
 
@@ -230,7 +279,9 @@ def _lifted(record: Any, bits: list[Bit]) -> Any:
     """A record of the same type that holds the given bits."""
     lifted = record.copy() if isinstance(record, np.ndarray) else list(record)
     for check, bit in enumerate(bits):
-        hooks.target(lifted)[check] = from_bit(type(lifted[check])(Now.trace.value(bit)), bit)
+        hooks.target(lifted)[check] = from_bit(
+            type(plain(lifted[check]))(Now.trace.value(bit)), bit
+        )
     return tuple(lifted) if isinstance(record, tuple) else lifted
 
 
