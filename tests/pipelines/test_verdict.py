@@ -11,7 +11,7 @@ import qecwitness as qw
 from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.reference.distance import find_distance
 from qecwitness.reference.promise import Promise
-from qecwitness.subject.repair_path import Runner
+from qecwitness.subject.repair_runner import Runner
 from qecwitness.tracing.qubits import Places, Qubits
 from qecwitness.tracing.states import Live
 from qecwitness.witness.pipeline import first_divergence

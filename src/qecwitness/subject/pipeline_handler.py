@@ -16,7 +16,7 @@ from qecwitness.errors import InputError
 from qecwitness.model.faults import Faults
 from qecwitness.model.pipeline import Pipeline
 from qecwitness.model.pipeline_faults import FaultSpace
-from qecwitness.subject.repair_path import Runner
+from qecwitness.subject.repair_runner import Runner
 from qecwitness.tracing.sources import is_users, quote, watch_lines
 from qecwitness.worker.errors import Refusal
 from qecwitness.worker.loading import load_object
