@@ -223,7 +223,8 @@ class PipelineSearch:
         self._replayed.update(weights[observed.replayed].tolist())
         self._wrong.update(weights[observed.wrong].tolist())
         self.replay_times += observed.times
-        self._extraction = (observed.last and observed.last.extraction) or self._extraction
+        if self._extraction != "live":  # One process that had to give up a proof outweighs others.
+            self._extraction = (observed.last and observed.last.extraction) or self._extraction
         self.credit(unit, outcome)
 
     def credit(self, unit: Unit, outcome: Outcome) -> None:
@@ -250,6 +251,7 @@ class PipelineSearch:
             notes.append("One symbolic run of extract proved it right on faults of every weight.")
         if self._extraction == "live":
             notes.append(
-                "extract branches on its measurements, so it was simulated for each fault."
+                "No recording could stand in for extract, so each fault was simulated for several "
+                "cycles."
             )
         return notes
