@@ -5,7 +5,7 @@ import sys
 import time
 
 import pytest
-from models import cli, memory, repetition, stand_in
+from models import ROOT, cli, memory, repetition, stand_in
 
 import qecwitness as qw
 
@@ -100,3 +100,30 @@ def test_refusals_are_unsupported_and_never_a_pass(tmp_path):
     results = qw.campaign([tmp_path], [stand_in("refuses")])
     assert all(run.unsupported for run in results.runs)
     assert results.exit_status == 2
+
+
+def test_a_scheduler_needs_no_qecwitness_and_workers_no_common_folder(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    start = "import sys; sys.modules['qecwitness'] = None; from dask.__main__ import main; main()"
+    options = ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--no-show"]
+    options += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+    worker = ["-m", "dask", "worker", "--scheduler-file", "scheduler.json", "--nthreads", "2"]
+    worker += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+    worker += ["--dashboard-address", "127.0.0.1:0"]
+    processes = [
+        subprocess.Popen([sys.executable, *command], cwd=tmp_path, stderr=subprocess.DEVNULL)
+        for command in (["-c", start, "scheduler", *options], worker)
+    ]
+    try:
+        with distributed.Client(scheduler_file=tmp_path / "scheduler.json", timeout=60) as client:
+            client.wait_for_workers(1, timeout=60)
+            address = client.scheduler.address
+        monkeypatch.chdir(ROOT / "examples")
+        targets = ["pipelines/repetition.py:buggy", "surface_d3.stim"]
+        many = qw.campaign(targets, ["decoders:make"], cluster=address, replays=500)
+        split = qw.campaign(targets[1:], cluster=address, replays=500)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert [run.status for run in many.runs + split.runs] == ["failed", "passed", "passed"]

@@ -9,12 +9,11 @@ import time
 import msgspec
 import psutil
 import pytest
-from models import ROOT, STAND_INS, cli, memory, repetition, stand_in
+from models import CHAIN, ROOT, STAND_INS, cli, memory, repetition, stand_in
 
 import qecwitness as qw
 from qecwitness.suites.run import Results
 
-CHAIN = "error(0.1) D0 L0\nerror(0.1) D0 D1\nerror(0.1) D1\n"
 NOISY = "X_ERROR(0.1) 0\nM 0\nOBSERVABLE_INCLUDE(0) rec[-1]\n"
 
 
@@ -50,7 +49,7 @@ def test_the_readme_example_finds_the_six_single_faults(tmp_path):
         ("a.dem", "error[open(0.1) D0", "line 1"),
         ("a.stim", "", "no observables"),
         ("a.stim", "M 0\nOBSERVABLE_INCLUDE(0) rec[-1]", "no noise"),
-        ("a.stim", NOISY + "H 1\nM 1\nDETECTOR rec[-1]", "non-deterministic"),
+        ("a.stim", NOISY + "H 1\nM 1\nDETECTOR rec[-1]", "non-deterministic.* D0"),
         ("a.stim", NOISY + "DETECTOR rec[-5]", "before the beginning"),
         ("a.stim", f"REPEAT 999999999999 {{\n{NOISY}}}", "REPEAT iterations"),
         ("a.dem", f"repeat 2000 {{\nrepeat 2000 {{\n{CHAIN}}}\n}}", "REPEAT iterations"),

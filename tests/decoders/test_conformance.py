@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from models import stand_in
+from models import merged_errors, stand_in
 
 import qecwitness as qw
 from qecwitness.witness.format import load_witness
@@ -12,7 +12,6 @@ def edges_only(dem):
     """Matching done right: it merges errors itself, and declines hyperedges."""
     import numpy as np
     import pymatching
-    from models import merged_errors
 
     graph, width = pymatching.Matching(), dem.num_observables
     edges, base = merged_errors(dem, split=True), [0, 0]
@@ -45,8 +44,26 @@ def failing(decoder, out):
 def test_a_sound_decoder_passes_and_its_refusals_are_unsupported():
     results = qw.conformance(edges_only, replays=1000)
     assert [run.target for run in results.runs if run.findings] == []
-    assert [run.target for run in results.runs if run.unsupported] == ["steane"]
+    assert [run.target for run in results.runs if run.unsupported] == ["colour-d3", "steane"]
+    assert {run.status for run in results.runs} == {"passed", "unsupported"}
     assert results.exit_status == 0
+    colour = next(
+        run for run in qw.conformance("vacuous", replays=5).runs if "colour" in run.target
+    )
+    assert (colour.distance, colour.promise) == (3, 1)
+
+
+def test_a_boundary_edge_that_is_only_a_part_is_tried():
+    def correlated(dem):
+        """It looks each part up among the edges that whole errors gave it."""
+        whole = merged_errors(dem)
+        for detectors, flips in merged_errors(dem, split=True):
+            if detectors.bit_count() == 1:
+                whole[detectors, flips]
+        return edges_only(dem)
+
+    runs = qw.conformance(correlated, replays=50).runs
+    assert next(run for run in runs if run.target == "boundary-only-as-a-part").status == "failed"
 
 
 @pytest.mark.parametrize(

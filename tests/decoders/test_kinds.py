@@ -115,10 +115,11 @@ def test_a_decoder_that_starts_threads_on_import_is_restarted_in_full(tmp_path):
     assert [(finding.kind, finding.syndrome) for finding in run.findings] == [("crash", [0])]
 
 
-def test_a_hang_on_import_is_a_finding(tmp_path):
+def test_an_import_that_never_ends_is_inconclusive(tmp_path):
     (tmp_path / "stuck.py").write_text("while True: pass")
-    [finding] = qw.test(repetition(), f"{tmp_path}/stuck.py:make", deadline=0.1, workers=1).findings
-    assert (finding.kind, finding.fault, finding.cause) == ("hang", [], "on import")
+    run = qw.test(repetition(), f"{tmp_path}/stuck.py:make", deadline=0.1, seconds=1, workers=1)
+    assert (run.status, run.findings) == ("inconclusive", [])
+    assert "still busy on import" in run.missing
 
 
 def test_an_exception_is_not_hidden_by_the_hang_that_follows_it():

@@ -83,13 +83,13 @@ def test_a_dense_small_model_is_judged_by_the_whole_table(monkeypatch):
     dem = stim.DetectorErrorModel("error(0.1) D0 D1 D2 L0\nerror(0.1) D0\nerror(0.1) D1 D2")
     monkeypatch.setattr("qecwitness.reference.verdict._MOST_ENTRIES", 0)
     verdict = Verdict(Target("model", dem))
-    assert verdict.avoidable((0,), 0, Effort(1000)) == "9.0 times likelier"
+    assert verdict.avoidable((0,), 0, Effort(1000)).reason == "9.0 times likelier"
     assert verdict.tell_apart((1, 2), 0, 1, Effort(1000)) == (1, "9.0 times likelier")
 
 
 def test_running_out_of_effort_is_not_a_verdict():
     dem = stim.DetectorErrorModel("error(0.1) D0 D1 D2 L0\nerror(0.1) D0\nerror(0.1) D1 D2")
     verdict = Verdict(Target("model", dem))
-    assert verdict.avoidable((0,), 0, Effort(1000)) == "9.0 times likelier"
+    assert verdict.avoidable((0,), 0, Effort(1000)).reason == "9.0 times likelier"
     with pytest.raises(Undecided):
         verdict.avoidable((0,), 0, Effort(1))

@@ -52,7 +52,7 @@ def test_the_assertion_prints_the_witness_and_replays_it_first(tmp_path):
         command = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    assert run_pytest("events[7]", 2).returncode == 0
+    assert "inconclusive" in run_pytest("events[7]", 2).stdout
     found = run_pytest("events[7]", 1000)
     assert (found.returncode, "first divergence" in found.stdout) == (1, True)
     assert "the saved witness" in run_pytest("events[7]", 2).stdout

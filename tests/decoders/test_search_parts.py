@@ -79,11 +79,11 @@ def test_a_long_search_keeps_few_outcomes_for_a_strategy(atoms, limit):
     class Examiner:
         def examine(self, unit, seconds):
             nonlocal most
-            kept[unit.index] = outcome = Outcome(len(unit.faults))
+            kept[unit.index] = outcome = Outcome(len(unit.faults), np.ones(len(unit.faults), bool))
             most = max(most, len(kept))
             return outcome
 
     strategies = [Exhaustive(atoms, 1), Clusters(load_target(memory()).model, 1)]
-    options = {"budget": 60_000, "largest_unit": 16, "teardown": False}
+    options = {"budget": 60_000, "largest_unit": 16, "teardown": False, "atoms": 1000}
     Search(lanes=BorrowedLane(Examiner()), strategies=strategies, **options).run()
     assert 0 < most < limit

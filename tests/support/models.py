@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 ROOT = Path(__file__).parents[2]
 STAND_INS = Path(__file__).with_name("stand_ins.py")
+CHAIN = "error(0.1) D0 L0\nerror(0.1) D0 D1\nerror(0.1) D1\n"
 
 
 def stand_in(name):

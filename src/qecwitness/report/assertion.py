@@ -67,7 +67,7 @@ def assert_correct(
                 given = decoder if pipeline else subject
                 runs.append(test(target, given, python=python, **programs, **chosen))
         except SeveralDecoders as error:
-            if not isinstance(subject, DecoderSpec) or error.specs[0].name != subject.name:
+            if not error.came_from(subject):
                 raise
             subjects += error.specs
     if (results := Results(runs=runs)).status != "passed":

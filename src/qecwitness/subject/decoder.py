@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import Packed
-from qecwitness.subject.endings import Ending, Unloadable
+from qecwitness.subject.endings import Unloadable
 from qecwitness.subject.pickling import pickled
 from qecwitness.subject.process import Closed, WorkerProcess
 from qecwitness.worker.loading import is_users
@@ -76,18 +76,6 @@ class DecoderSpec:
             return [cls.of(decoder, python) for decoder in decoders]
         return [cls.of(decoders, python)]
 
-    def expanded(self, deadline: float) -> "list[DecoderSpec]":
-        """Each decoder of the dictionary that this names, which takes an import; or itself."""
-        if self.key is None and (self.pickled or ":" in (self.name or "")):
-            try:
-                with DecoderProcess(self) as process:
-                    process.restart(deadline)
-            except SeveralDecoders as error:
-                return error.specs
-            except (InputError, Ending):
-                pass  # its runs will say so
-        return [self]
-
 
 class SeveralDecoders(InputError):
     """One decoder was wanted, and the name stands for a dictionary of them."""
@@ -95,6 +83,14 @@ class SeveralDecoders(InputError):
     def __init__(self, specs: list[DecoderSpec]) -> None:
         super().__init__(specs)
         self.specs = specs
+
+    def came_from(self, decoder: object) -> bool:
+        """As against from the reference, say."""
+        return (
+            isinstance(decoder, DecoderSpec)
+            and self.specs[0].name == decoder.name
+            and not decoder.key
+        )
 
     def __str__(self) -> str:
         labels = ", ".join(repr(spec.label) for spec in self.specs)

@@ -28,6 +28,10 @@ from qecwitness.witness.format import Witness, from_json, load_witness, to_json,
 _FINISHED = "results.json"
 
 
+_Done = list[tuple[Run, list[Witness]]]
+"""A task's runs: one, or one for each decoder of a dictionary."""
+
+
 @dataclass(frozen=True)
 class StimText:
     """A circuit or model as it travels to a worker, which may lack the file."""
@@ -45,9 +49,7 @@ class Task:
     decoder: DecoderSpec | None = None
     reference: DecoderSpec | None = None
 
-    def run(
-        self, options: Options, open_lanes: Callable[[Job], Lanes] | None = None
-    ) -> tuple[Run, list[Witness]]:
+    def run(self, options: Options, open_lanes: Callable[[Job], Lanes] | None = None) -> _Done:
         with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
             try:
                 run = run_target(
@@ -57,12 +59,17 @@ class Task:
                     reference=self.reference,
                     open_lanes=open_lanes,
                 )
+            except SeveralDecoders as error:
+                if not error.came_from(self.decoder):
+                    return self.untested(error)
+                each = (replace(self, decoder=decoder) for decoder in error.specs)
+                return [done for task in each for done in task.run(options, open_lanes)]
             except (InputError, InconclusiveError) as error:
                 return self.untested(error)
-            return run, [load_witness(Path(f.witness)) for f in run.findings if f.witness]
+            return [(run, [load_witness(Path(f.witness)) for f in run.findings if f.witness])]
 
-    def untested(self, why: InputError | InconclusiveError) -> tuple[Run, list[Witness]]:
-        return Run.untested(self.target, self.decoder.label if self.decoder else "", why), []
+    def untested(self, why: InputError | InconclusiveError) -> _Done:
+        return [(Run.untested(self.target, self.decoder.label if self.decoder else "", why), [])]
 
     def _load(self, options: Options) -> object:
         if isinstance(self.source, InputError):
@@ -126,21 +133,20 @@ def run_campaign(
             run.target = name
             return Results(runs=[run])
         except SeveralDecoders as error:
-            if reference and reference.name == error.specs[0].name:
+            if not decoders or not error.came_from(decoders[0]):
                 raise
             decoders = error.specs
 
-    decoders = [one for given in decoders for one in given.expanded(options.load_seconds)]
     tasks = list(_tasks(named, decoders or [DecoderSpec.of(DEFAULT_DECODER)], reference))
     journal = _Journal(tasks, options)
     todo = {index: task for index, task in enumerate(tasks) if index not in journal.runs}
     with open_pool(options.workers, cluster) as pool:
-        for index, (run, witnesses) in _run_all(todo, options, pool):
-            journal.add(index, run, witnesses)
+        for index, done in _run_all(todo, options, pool):
+            journal.add(index, done)
             if observer:
-                for witness in witnesses:
+                for witness in (witness for _, witnesses in done for witness in witnesses):
                     observer.found(witness)
-                replays = sum(run.replays for run in journal.runs.values())
+                replays = sum(run.replays for runs in journal.runs.values() for run in runs)
                 observer.progress(len(journal.runs) / len(tasks), replays)
     return journal.finish()
 
@@ -169,9 +175,7 @@ def _source(target: Any) -> StimText | PipelineSpec | InputError:
     return StimText(str(target), ".stim" if isinstance(target, stim.Circuit) else ".dem")
 
 
-def _run_all(
-    tasks: dict[int, Task], options: Options, pool: Pool
-) -> Iterator[tuple[int, tuple[Run, list[Witness]]]]:
+def _run_all(tasks: dict[int, Task], options: Options, pool: Pool) -> Iterator[tuple[int, _Done]]:
     """Whole tasks go to the workers; when there are too few for that, each task's units do."""
     if pool.open_lanes and len(tasks) < pool.width:
         yield from ((index, task.run(options, pool.open_lanes)) for index, task in tasks.items())
@@ -194,7 +198,7 @@ class _Journal:
     """
 
     def __init__(self, tasks: list[Task], options: Options) -> None:
-        self.runs: dict[int, Run] = {}
+        self.runs: dict[int, list[Run]] = {}
         self._out = None if options.out is None else Path(options.out)
         if self._out is None:
             return
@@ -204,23 +208,23 @@ class _Journal:
         for index in range(len(tasks)):
             if (path := self._path(index)).exists():
                 try:
-                    run = from_json(path.read_bytes(), Results).runs[0]
-                except (msgspec.DecodeError, IndexError):
+                    runs = from_json(path.read_bytes(), Results).runs
+                except msgspec.DecodeError:
                     continue
-                if run.status in ("passed", "failed") and all(
-                    os.path.exists(f.witness or "") for f in run.findings
-                ):
-                    self.runs[index] = run
+                witnesses = (finding.witness or "" for run in runs for finding in run.findings)
+                if runs and not any(r.error for r in runs) and all(map(os.path.exists, witnesses)):
+                    self.runs[index] = runs
 
-    def add(self, index: int, run: Run, witnesses: list[Witness]) -> None:
-        self.runs[index] = run
-        pairs = zip(witnesses, run.findings, strict=True)
-        run.findings = [to_finding(witness, found.others, self._out) for witness, found in pairs]
+    def add(self, index: int, done: _Done) -> None:
+        for run, witnesses in done:
+            pairs = zip(witnesses, run.findings, strict=True)
+            run.findings = [to_finding(w, found.others, self._out) for w, found in pairs]
+        self.runs[index] = [run for run, _ in done]
         if self._out is not None:
-            write_atomically(self._path(index), to_json(Results(runs=[run])))
+            write_atomically(self._path(index), to_json(Results(runs=self.runs[index])))
 
     def finish(self) -> Results:
-        results = Results(runs=[self.runs[index] for index in sorted(self.runs)])
+        results = Results(runs=[run for index in sorted(self.runs) for run in self.runs[index]])
         if self._out is not None:
             write_atomically(self._folder / _FINISHED, to_json(results))
         return results

@@ -37,7 +37,7 @@ def run_conformance(
         try:
             runs += _run_suite(decoder, options, reference, observer)
         except SeveralDecoders as error:
-            if reference and reference.name == error.specs[0].name:
+            if not error.came_from(decoder):
                 raise
             runs += run_conformance(
                 error.specs, options, reference=reference, observer=observer

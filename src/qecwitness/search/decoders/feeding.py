@@ -66,6 +66,14 @@ class Pace:
         if not self._has_stalled:
             self.patience, self._has_stalled = self._deadline / 12, True
 
+    def is_slow_on(self, session: Session, faults: Faults) -> bool:
+        """A busy machine can delay any one call, so it takes three slow ones."""
+        for _ in range(3):
+            session.decode(faults, self.patience)
+            if not self.is_slow(session.seconds):
+                return False
+        return True
+
     def is_slow(self, seconds: float) -> bool:
         """Whether a shot took well over what the quickest did."""
         return seconds > max(0.005, 5 * self.fastest_call)
@@ -209,9 +217,8 @@ class Feeder:
             if not len(part := self._setup.target.admit(stack_faults([fault[:weight]]))):
                 continue
             try:
-                self._session.decode(part, self.pace.patience)
+                if self.pace.is_slow_on(self._session, part):
+                    return True
             except Ending:
                 return False
-            if self.pace.is_slow(self._session.seconds):
-                return True
         return False

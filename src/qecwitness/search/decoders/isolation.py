@@ -180,7 +180,10 @@ class Isolator:
                 self._best = None
                 return
             slowest = max(slowest, session.seconds)
-            if not setup.promises(fault) and self._pace.is_slow(slowest):
+            if not setup.promises(fault) and self._pace.is_slow(session.seconds):
+                with suppress(Ending):
+                    if not self._pace.is_slow_on(session, setup.target.admit(part.batches[0])):
+                        continue
                 return
         longest = max(map(len, script.batches))
         self._outlasts(script, max(setup.deadline, _HANG_FACTOR * slowest * longest))
