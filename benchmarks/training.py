@@ -19,7 +19,7 @@ from qecwitness.gym.policies import BASELINES
 from qecwitness.policy import load_policy
 from qecwitness.train import train
 from qecwitness.train.folder import read_progress
-from qecwitness.train.journal import METRICS_FILE, read_records
+from qecwitness.train.logs import METRICS_FILE, read_records
 
 L2, L3 = "L2_target", "L3_stretch"
 SHOTS, SEED = 1_000_000, 2027

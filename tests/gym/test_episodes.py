@@ -8,7 +8,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym import NAMED_LEVELS, DecoderClient, Sampler, load_level
 from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.engine import Engine
-from qecwitness.gym.ledger import Ledger, UnknownEpisodeError
+from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 
 
 @pytest.fixture(params=["in process", "served"])
@@ -152,7 +152,7 @@ def reset(engine, client_id, count):
 
 def test_episodes_expire_and_are_freed():
     now = [0.0]
-    engine = Engine(ledger=Ledger(100, 60, lambda: now[0]))
+    engine = Engine(store=EpisodeStore(100, 60, lambda: now[0]))
     early, late = reset(engine, "a", 10)[:2]
     now[0] = 59
     engine.step([early], ["none"])
@@ -160,14 +160,14 @@ def test_episodes_expire_and_are_freed():
     with pytest.raises(UnknownEpisodeError):
         engine.step([late], ["none"])
     reset(engine, "b", 1)
-    assert len(engine.ledger) == 1
+    assert len(engine.store) == 1
 
 
 def test_a_flood_pushes_out_only_its_own_episodes():
-    engine = Engine(ledger=Ledger(100, 60))
+    engine = Engine(store=EpisodeStore(100, 60))
     patient = reset(engine, "patient", 5)
     flood = [reset(engine, "flood", 30) for _ in range(50)]
-    assert len(engine.ledger) <= 100
+    assert len(engine.store) <= 100
     assert len(engine.step(patient + flood[-1], ["none"] * 35)) == 35
     with pytest.raises(UnknownEpisodeError):
         engine.step(flood[0][:1], ["none"])

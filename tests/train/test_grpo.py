@@ -16,7 +16,7 @@ from qecwitness.gym import WEIGHTS, Sampler, load_level, score_shots
 from qecwitness.gym.bits import from_ints
 from qecwitness.policy import load_policy
 from qecwitness.train import train
-from qecwitness.train.journal import read_records
+from qecwitness.train.logs import read_records
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from qecwitness.gym.policies import DecoderPolicy
 from qecwitness.model.gf2 import mask_of
 from qecwitness.policy import load_policy
 from qecwitness.train import sft, train
-from qecwitness.train.journal import read_records
+from qecwitness.train.logs import read_records
 
 
 def findings(policy, out):

@@ -36,13 +36,13 @@ def test_sinter_collects_with_it(trained):
 
 def test_each_distinct_syndrome_is_generated_once(trained, monkeypatch):
     policy, level = load_policy(trained.folder), trained.level
-    batches, generate = [], policy.speaker.model.generate
+    batches, generate = [], policy.language_model.model.generate
 
     def counting(input_ids, **options):
         batches.append(len(input_ids))
         return generate(input_ids=input_ids, **options)
 
-    monkeypatch.setattr(policy.speaker.model, "generate", counting)
+    monkeypatch.setattr(policy.language_model.model, "generate", counting)
     events = Sampler(level, "natural", 0).take(5000).events
     answers = policy.answer(level, events)
     assert policy.answer(level, events[::-1]) == answers[::-1]

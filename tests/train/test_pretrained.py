@@ -11,10 +11,10 @@ from qecwitness.errors import InputError
 from qecwitness.gym import Sampler, load_level
 from qecwitness.policy import load_policy
 from qecwitness.train import train
-from qecwitness.train.journal import read_records
+from qecwitness.train.logs import read_records
 from qecwitness.train.packing import Example, padded
 from qecwitness.train.recipes import resolve
-from qecwitness.train.session import open_model
+from qecwitness.train.run import open_model
 
 
 @pytest.mark.parametrize("four_bit", [False, True])
@@ -30,10 +30,10 @@ def test_lora_sft_then_grpo(tmp_path, chat_model, quick_level, four_bit):
     assert before.keys() == after.keys()
     assert not (grpo.folder / "model.safetensors").exists()
     policy = load_policy(grpo.folder)
-    assert getattr(policy.speaker.model, "is_loaded_in_4bit", False) == four_bit
+    assert getattr(policy.language_model.model, "is_loaded_in_4bit", False) == four_bit
     samples = read_records(grpo.folder / "samples.jsonl")[-2:]
-    limit = policy.speaker.longest_answer(policy.level)
-    said = policy.speaker.reply([sample["prompt"] for sample in samples], limit)
+    limit = policy.language_model.longest_answer(policy.level)
+    said = policy.language_model.reply([sample["prompt"] for sample in samples], limit)
     assert said == [sample["answer"] for sample in samples]
 
 
@@ -56,21 +56,25 @@ def test_a_resumed_adapter_is_that_of_its_checkpoint(tmp_path, chat_model, quick
 def test_answering_does_not_change_the_gradients_of_a_4_bit_model(chat_model):
     level = load_level("L1_warmup")
     recipe = resolve("sft", level, None, {"model": str(chat_model), "load_in_4bit": True}, {})
-    speaker = open_model(recipe, None, [level])[1]
+    language_model = open_model(recipe, None, [level])[1]
     batch = padded([Example([5, 6, 7], [8, 9, 0])], 0)
-    adapters = [weight for weight in speaker.model.train().parameters() if weight.requires_grad]
-    before = torch.autograd.grad(speaker.model(**batch).loss, adapters)
-    speaker.reply(["L1 ="], 2)
-    torch.testing.assert_close(torch.autograd.grad(speaker.model(**batch).loss, adapters), before)
+    adapters = [
+        weight for weight in language_model.model.train().parameters() if weight.requires_grad
+    ]
+    before = torch.autograd.grad(language_model.model(**batch).loss, adapters)
+    language_model.reply(["L1 ="], 2)
+    torch.testing.assert_close(
+        torch.autograd.grad(language_model.model(**batch).loss, adapters), before
+    )
 
 
 def test_a_pretrained_model_gets_the_geometry_in_its_chat_template(tmp_path, chat_model):
     train("sft", "L1_warmup", tmp_path, model=chat_model, steps=0, eval_episodes=1)
     policy = load_policy(tmp_path)
-    assert policy.card.prompt_style == "geometry"
+    assert policy.manifest.prompt_style == "geometry"
     (prompt,) = policy.level.prompts(Sampler(policy.level, seed=0).take(1).events)
-    (tokens,) = policy.speaker.prompt_tokens([prompt])
-    assert policy.speaker.tokenizer.decode(tokens) == f"<|turn|>{prompt}<|end|><|turn|>"
+    (tokens,) = policy.language_model.prompt_tokens([prompt])
+    assert policy.language_model.tokenizer.decode(tokens) == f"<|turn|>{prompt}<|end|><|turn|>"
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):

@@ -11,7 +11,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym import DecoderClient, Sampler, load_level, score_shots
 from qecwitness.policy import is_policy, load_policy
 from qecwitness.train import folder, recipes, train
-from qecwitness.train.course import Course, path_to
+from qecwitness.train.schedule import LevelSchedule, path_to
 from qecwitness.train.selection import Selector
 from qecwitness.train.witnesses import rehearsed
 
@@ -104,12 +104,12 @@ def test_only_folders_and_hub_ids_are_policies(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("card", "message"),
+    ("manifest", "message"),
     [(None, "not a trained policy"), ('{"format": 2}', "Upgrade"), ("{", "damaged")],
 )
-def test_a_folder_that_is_no_policy_is_refused(tmp_path, card, message):
-    if card:
-        (tmp_path / "policy.json").write_text(card)
+def test_a_folder_that_is_no_policy_is_refused(tmp_path, manifest, message):
+    if manifest:
+        (tmp_path / "policy.json").write_text(manifest)
     with pytest.raises(InputError, match=message):
         load_policy(tmp_path)
 
@@ -120,12 +120,12 @@ def test_only_right_answers_bring_a_promotion_forward():
     assert [level.name for level in levels] == ["L1_warmup", "L2_target", "L3_stretch"]
     assert path_to(levels[2], client, "L2_target") == levels[1:]
     assert path_to(levels[0], client, "L2_target") == levels[:1]
-    course, shots = Course(levels, 1000), Sampler(levels[0], seed=0).take(200)
-    course.record(levels[0], score_shots(levels[0], shots, ["none"] * 200), 10)
-    assert [course.level_at(step) for step in (99, 100, 200)] == levels
+    schedule, shots = LevelSchedule(levels, 1000), Sampler(levels[0], seed=0).take(200)
+    schedule.record(levels[0], score_shots(levels[0], shots, ["none"] * 200), 10)
+    assert [schedule.level_at(step) for step in (99, 100, 200)] == levels
     right = levels[0].answers(shots.events, shots.matched)
-    course.record(levels[0], score_shots(levels[0], shots, right), 20)
-    assert [course.level_at(step) for step in (19, 20, 200)] == levels
+    schedule.record(levels[0], score_shots(levels[0], shots, right), 20)
+    assert [schedule.level_at(step) for step in (19, 20, 200)] == levels
 
 
 def test_every_witness_has_its_turn_even_in_small_batches():

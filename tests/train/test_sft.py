@@ -21,7 +21,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym import WEIGHTS, Sampler, load_level, score_shots, teacher
 from qecwitness.policy import load_policy
 from qecwitness.train import packing, sft, train
-from qecwitness.train.journal import read_records
+from qecwitness.train.logs import read_records
 from qecwitness.train.monitor import collapse_warning
 from qecwitness.train.muon import Muon
 
@@ -69,10 +69,10 @@ def test_the_named_teacher_labels_the_examples(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr(packing, "packed", lambda batch: examples.extend(batch) or pack(batch))
     options = tiny | {"batch_size": 512}
     train("sft", level, tmp_path, steps=2, teacher="pymatching", **options)
-    speaker = load_policy(tmp_path).speaker
+    language_model = load_policy(tmp_path).language_model
     events = Sampler(level, "natural", 0).take(50_000).events
-    prompts = list(map(tuple, speaker.prompt_tokens(level.prompts(events, "compact"))))
-    given = {tuple(e.prompt): speaker.tokenizer.decode(e.answer[:-1]) for e in examples}
+    prompts = list(map(tuple, language_model.prompt_tokens(level.prompts(events, "compact"))))
+    given = {tuple(e.prompt): language_model.tokenizer.decode(e.answer[:-1]) for e in examples}
 
     def disagreements(name):
         answers = dict(zip(prompts, teacher(level, name).answer(level, events), strict=True))
@@ -83,22 +83,22 @@ def test_the_named_teacher_labels_the_examples(tmp_path, tiny, monkeypatch):
 
 
 def test_packed_examples_do_not_see_each_other(trained):
-    speaker, level = load_policy(trained.folder).speaker, trained.level
+    language_model, level = load_policy(trained.folder).language_model, trained.level
     events = Sampler(level, seed=0).take(40).events
     # Wrong answers, so that the loss is large and moves with any leak.
-    answers = speaker.answer_tokens(teacher(level).answer(level, events)[::-1])
-    prompts = speaker.prompt_tokens(level.prompts(events, "compact"))
+    answers = language_model.answer_tokens(teacher(level).answer(level, events)[::-1])
+    prompts = language_model.prompt_tokens(level.prompts(events, "compact"))
     examples = list(map(packing.Example, prompts, answers))
     packed = packing.packed(examples)
     assert len(packed["input_ids"]) < 20
     with torch.no_grad():
-        together = speaker.model(**packed, use_cache=False).loss
-        apart = speaker.model(**packing.padded(examples, 0)).loss
+        together = language_model.model(**packed, use_cache=False).loss
+        apart = language_model.model(**packing.padded(examples, 0)).loss
     assert float(together) == pytest.approx(float(apart), rel=1e-4)
 
 
 def test_muon_takes_the_steps_of_torchs(undertrained):
-    ours, theirs = (load_policy(undertrained.folder).speaker.model for _ in range(2))
+    ours, theirs = (load_policy(undertrained.folder).language_model.model for _ in range(2))
     matrices = [[p for p in m.transformer.h.parameters() if p.ndim == 2] for m in (ours, theirs)]
     before = [matrix.detach().clone() for matrix in matrices[0]]
     optimizers = [
@@ -179,13 +179,13 @@ def test_a_run_keeps_the_defaults_that_it_began_with(tmp_path, tiny):
     (tmp_path / "policy.json").unlink()
     shutil.rmtree(tmp_path / "checkpoint-12")
     train("sft", "d=3,rounds=4", tmp_path, **options)
-    assert load_policy(tmp_path).card.prompt_style == "compact"
+    assert load_policy(tmp_path).manifest.prompt_style == "compact"
 
 
 def test_a_large_level_is_learnt_from_parity_prompts(tmp_path, tiny):
     outcome = train("sft", "d=3,rounds=4,p=0.002", tmp_path, steps=150, **tiny)
     policy = load_policy(tmp_path)
-    assert policy.card.prompt_style == "parity"
+    assert policy.manifest.prompt_style == "parity"
     shots = Sampler(outcome.level, seed=0).take(500)
     scores = score_shots(outcome.level, shots, policy.answer(outcome.level, shots.events))
     assert np.mean([score.syndrome_consistency for score in scores]) > 0.95
@@ -196,8 +196,8 @@ def test_a_policy_can_go_on_to_a_larger_level(trained, tmp_path):
     train("sft", "L3_stretch", tmp_path, model=trained.folder, **options)
     policy = load_policy(tmp_path)
     assert policy.level.name == "L3_stretch"
-    old = load_policy(trained.folder).speaker.tokenizer.get_vocab()
-    assert old.items() < policy.speaker.tokenizer.get_vocab().items()
+    old = load_policy(trained.folder).language_model.tokenizer.get_vocab()
+    assert old.items() < policy.language_model.tokenizer.get_vocab().items()
     levels = [r["level_mix"] for r in read_records(tmp_path / "metrics.jsonl") if "loss" in r]
     assert "L2_target" in levels[0]
     assert not any("L1_warmup" in mix for mix in levels)

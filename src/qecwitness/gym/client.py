@@ -101,7 +101,7 @@ class DecoderClient:
                 "A server keeps the curriculum itself. Resume with the same client_id."
             )
         self._engine.close(self.client_id)
-        self._engine.ledger.account(self.client_id).curriculum = Curriculum(level)
+        self._engine.store.client(self.client_id).curriculum = Curriculum(level)
 
     def close(self) -> None:
         if isinstance(self._engine, RemoteEngine):

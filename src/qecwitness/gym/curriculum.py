@@ -11,7 +11,7 @@ _ORDER = list(THRESHOLDS)
 _WHOLE_WINDOW = (1 << WINDOW) - 1
 
 
-class Progress(Struct, frozen=True):
+class CurriculumProgress(Struct, frozen=True):
     """`mean_logical_correction` is over the `episodes` now in the window, at most 200."""
 
     level: str
@@ -56,7 +56,7 @@ class Curriculum:
             self._first, self._latest, self._right = self._issued, self._issued - 1, 0
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> CurriculumProgress:
         episodes = min(self._latest - self._first + 1, WINDOW)
         mean = self._right.bit_count() / max(episodes, 1)
-        return Progress(self.level, THRESHOLDS[self.level], episodes, mean)
+        return CurriculumProgress(self.level, THRESHOLDS[self.level], episodes, mean)

@@ -11,7 +11,7 @@ from itertools import repeat
 
 from qecwitness.errors import InputError
 from qecwitness.gym.bits import unpack
-from qecwitness.gym.ledger import Episode, Ledger
+from qecwitness.gym.episodes import Episode, EpisodeStore
 from qecwitness.gym.levels import Level, LevelLike, load_level
 from qecwitness.gym.messages import Observation, State
 from qecwitness.gym.prompts import PromptStyle, check_style
@@ -26,20 +26,20 @@ _LOOKAHEAD_BITS = 1 << 16
 _MAX_LOOKAHEAD = 512
 
 # Prompt, syndrome bits, and the effects of the real error and of PyMatching's frame.
-_Posed = tuple[str, list[int], int, int]
+_Question = tuple[str, list[int], int, int]
 
 
 class _Stream:
-    """Poses episodes many at a time, however few are asked for."""
+    """Prepares episodes many at a time, however few are asked for."""
 
     def __init__(self, sampler: Sampler, style: PromptStyle, lookahead: int) -> None:
         self._sampler, self._style, self._lookahead = sampler, style, lookahead
-        self._ready: list[_Posed] = []
+        self._ready: list[_Question] = []
 
     def events(self, count: int) -> Packed:
         return self._sampler.take(count).events
 
-    def take(self, count: int) -> list[_Posed]:
+    def take(self, count: int) -> list[_Question]:
         if len(self._ready) < count:
             level = self._sampler.level
             events, flips, matched = self._sampler.take(
@@ -71,11 +71,11 @@ class Engine:
         *,
         seed: int | None = None,
         secret: bytes = b"",
-        ledger: Ledger | None = None,
+        store: EpisodeStore | None = None,
         find_level: Callable[[LevelLike], Level] = load_level,
     ) -> None:
         check_seed(seed)
-        self.ledger = Ledger(1 << 20, math.inf) if ledger is None else ledger
+        self.store = EpisodeStore(1 << 20, math.inf) if store is None else store
         self._seed = secrets.randbits(128) if seed is None else seed
         self._secret, self._streams_opened = secret, 0
         self._find_level = find_level
@@ -109,10 +109,10 @@ class Engine:
         check_distribution(distribution)
         check_seed(seed)
         with self._lock:
-            account = self.ledger.account(client_id)
-            curriculum = account.curriculum
+            client = self.store.client(client_id)
+            curriculum = client.curriculum
             chosen = self.level(curriculum.level if level is None else level)
-            posed = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
+            questions = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
             counts = (
                 chosen.name == curriculum.level
                 and distribution == "training"
@@ -120,16 +120,16 @@ class Engine:
                 and client_id != ANONYMOUS
             )
             tickets = curriculum.issue(count) if counts else repeat(None, count)
-            deadline, scorer = self.ledger.clock() + self.ledger.lifetime, chosen.scorer
+            deadline, scorer = self.store.clock() + self.store.lifetime, chosen.scorer
             episodes = [
-                Episode(account, scorer, deadline, actual, matched, ticket)
-                for (_, _, actual, matched), ticket in zip(posed, tickets, strict=True)
+                Episode(client, scorer, deadline, actual, matched, ticket)
+                for (_, _, actual, matched), ticket in zip(questions, tickets, strict=True)
             ]
-            ids = self.ledger.add(account, episodes)
+            ids = self.store.add(client, episodes)
         name, basis = chosen.name, chosen.logical_basis
         return [
             Observation(episode_id, name, prompt, syndrome, basis)
-            for episode_id, (prompt, syndrome, _, _) in zip(ids, posed, strict=True)
+            for episode_id, (prompt, syndrome, _, _) in zip(ids, questions, strict=True)
         ]
 
     def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
@@ -140,12 +140,12 @@ class Engine:
             raise InputError("An episode id or an answer is not a str. Give text such as '0:X'.")
         scores = []
         with self._lock:
-            for episode, text in zip(self.ledger.finish(episode_ids), texts, strict=True):
+            for episode, text in zip(self.store.finish(episode_ids), texts, strict=True):
                 score = episode.scorer.score(text, episode.actual, episode.matched)
                 scores.append(score)
-                episode.account.answered += 1
+                episode.client.answered += 1
                 if episode.ticket is not None:
-                    episode.account.curriculum.record(episode.ticket, score.logical_correction)
+                    episode.client.curriculum.record(episode.ticket, score.logical_correction)
                     episode.ticket = None
         return scores
 
@@ -166,17 +166,17 @@ class Engine:
 
     def state(self, client_id: str) -> State:
         with self._lock:
-            self.ledger.sweep()
-            account = self.ledger.peek(client_id)
-            return State(account.answered, len(account.open), account.curriculum.progress)
+            self.store.sweep()
+            client = self.store.peek(client_id)
+            return State(client.answered, len(client.open), client.curriculum.progress)
 
     def close(self, client_id: str) -> None:
         with self._lock:
-            self.ledger.close(client_id)
+            self.store.close(client_id)
 
     def _check_count(self, count: int) -> None:
-        if not 0 < count <= self.ledger.capacity:
-            raise InputError(f"count={count} is out of range. Ask for 1 to {self.ledger.capacity}.")
+        if not 0 < count <= self.store.capacity:
+            raise InputError(f"count={count} is out of range. Ask for 1 to {self.store.capacity}.")
 
     def _stream_for(
         self, level: Level, style: PromptStyle, distribution: Distribution, seed: int | None

@@ -27,7 +27,7 @@ _SERVED_BATCH = 2048
 _NUMBERS = ("reward", *WEIGHTS)
 
 
-class Tally(Struct):
+class EpisodeMeans(Struct):
     """Means over some episodes. `interval` is the 95% Clopper-Pearson interval of the rate.
 
     An answer that cannot be parsed is a logical error.
@@ -51,7 +51,7 @@ class Comparison(Struct):
     p_value: float
 
 
-class Distance(Struct):
+class OptimumGap(Struct):
     """How far the policy is from the best possible, without sampling noise.
 
     Attributes:
@@ -67,16 +67,16 @@ class Distance(Struct):
     ratio: tuple[float, float]
 
 
-class Evaluation(Tally):
+class PolicyEvaluation(EpisodeMeans):
     """`nontrivial` covers the episodes with a detection event, and is None if there were none."""
 
     policy: str
     level: str
     seed: int | None
     seconds: float
-    nontrivial: Tally | None
+    nontrivial: EpisodeMeans | None
     versus: dict[str, Comparison]
-    optimum: Distance | None
+    optimum: OptimumGap | None
     format: int = 1
 
 
@@ -89,7 +89,7 @@ def evaluate(
     client: DecoderClient | None = None,
     name: str = "policy",
     exact_syndromes: int | None = None,
-) -> Evaluation:
+) -> PolicyEvaluation:
     """Scores the text that a policy gives for fresh episodes.
 
     Args:
@@ -133,15 +133,17 @@ def evaluate(
     elif exact_syndromes is None:
         exact_syndromes = EXACT_SYNDROMES if name in BASELINES else min(episodes, EXACT_SYNDROMES)
     distance = (
-        _distance(policy, level, exact_syndromes) if exact_syndromes and level.has_optimum else None
+        _optimum_gap(policy, level, exact_syndromes)
+        if exact_syndromes and level.has_optimum
+        else None
     )
-    return Evaluation(
-        **asdict(_tally(totals[0])),
+    return PolicyEvaluation(
+        **asdict(_means(totals[0])),
         policy=name,
         level=level.name,
         seed=seed,
         seconds=round(time.monotonic() - started, 3),
-        nontrivial=_tally(totals[1]) if totals[1, 0] else None,
+        nontrivial=_means(totals[1]) if totals[1, 0] else None,
         versus={rival: _comparison(table.tolist()) for rival, table in pairs.items()},
         optimum=distance,
     )
@@ -149,10 +151,10 @@ def evaluate(
 
 def exact_error_rate(policy: Policy, level: LevelLike, syndromes: int) -> tuple[float, float]:
     """Bounds on a deterministic policy's logical error rate, from its likeliest syndromes."""
-    return _distance(policy, load_level(level), syndromes).policy_error_rate
+    return _optimum_gap(policy, load_level(level), syndromes).policy_error_rate
 
 
-def _distance(policy: Policy, level: Level, syndromes: int) -> Distance:
+def _optimum_gap(policy: Policy, level: Level, syndromes: int) -> OptimumGap:
     if syndromes < 1:
         raise InputError(f"syndromes={syndromes} would measure nothing. Ask for 1 or more.")
     optimum = level.optimum
@@ -163,7 +165,7 @@ def _distance(policy: Policy, level: Level, syndromes: int) -> Distance:
     low = optimum.error_rate + float((joint.max(axis=1) - right).sum())
     high = max(low, 1 - float(right.sum()))
     best = optimum.error_rate or math.nan
-    return Distance(optimum.error_rate, len(events), (low, high), (low / best, high / best))
+    return OptimumGap(optimum.error_rate, len(events), (low, high), (low / best, high / best))
 
 
 def _play(
@@ -184,12 +186,14 @@ def _interval(errors: int, episodes: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _tally(totals: NDArray[np.float64]) -> Tally:
+def _means(totals: NDArray[np.float64]) -> EpisodeMeans:
     episodes = int(totals[0])
     means = dict(zip(_NUMBERS, (totals[1:] / episodes).round(12).tolist(), strict=True))
     errors = episodes - int(totals[1 + _NUMBERS.index("logical_correction")])
     reward = means.pop("reward")
-    return Tally(episodes, errors, errors / episodes, _interval(errors, episodes), reward, means)
+    return EpisodeMeans(
+        episodes, errors, errors / episodes, _interval(errors, episodes), reward, means
+    )
 
 
 def _comparison(table: Sequence[int]) -> Comparison:

@@ -1,4 +1,4 @@
-"""Levels: a noisy memory circuit, with everything needed to pose and judge its episodes."""
+"""Levels: a noisy memory circuit, with everything needed to ask and judge its episodes."""
 
 import os
 import re

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from qecwitness.gym.curriculum import Progress
+from qecwitness.gym.curriculum import CurriculumProgress
 
 
 class Observation(Struct, frozen=True, gc=False):
@@ -20,4 +20,4 @@ class State(Struct, frozen=True):
 
     step_count: int
     open_episodes: int
-    curriculum: Progress
+    curriculum: CurriculumProgress

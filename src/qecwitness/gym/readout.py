@@ -28,7 +28,7 @@ class Parity(NamedTuple):
     detectors: int
 
 
-class Source(NamedTuple):
+class LastMeasurement(NamedTuple):
     """The last measurement in a detector: its qubit, and how often that had been measured."""
 
     qubit: int | None
@@ -49,7 +49,7 @@ class Readout:
     bases: str
     checks: tuple[Parity, ...]
     observables: tuple[Parity, ...]
-    sources: tuple[Source, ...]
+    sources: tuple[LastMeasurement, ...]
 
 
 def find_readout(circuit: stim.Circuit, name: str) -> Readout:
@@ -101,7 +101,7 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
         "".join(last[qubit][1] for qubit in data),
         parities(checks),
         parities(logicals),
-        tuple(sources[d.bit_length() - 1] if d else Source(None, 0) for d in detectors),
+        tuple(sources[d.bit_length() - 1] if d else LastMeasurement(None, 0) for d in detectors),
     )
 
 
@@ -114,9 +114,9 @@ def _total(detectors: list[int], chosen: int) -> int:
 
 def _records(
     circuit: stim.Circuit,
-) -> tuple[list[Source], dict[int, tuple[int, str]], list[int], list[int]]:
+) -> tuple[list[LastMeasurement], dict[int, tuple[int, str]], list[int], list[int]]:
     """Each measurement; each qubit's last one; the measurements of detectors and observables."""
-    sources: list[Source] = []
+    sources: list[LastMeasurement] = []
     last: dict[int, tuple[int, str]] = {}
     times: Counter[int] = Counter()
     detectors, observables = [], [0] * circuit.num_observables
@@ -125,7 +125,7 @@ def _records(
             for target in instruction.targets_copy():
                 times[target.value] += 1
                 last[target.value] = len(sources), _BASES[instruction.name]
-                sources.append(Source(target.value, times[target.value]))
+                sources.append(LastMeasurement(target.value, times[target.value]))
         elif instruction.name in ("DETECTOR", "OBSERVABLE_INCLUDE"):
             targets = [t for t in instruction.targets_copy() if t.is_measurement_record_target]
             records = mask_of(len(sources) + target.value for target in targets)
@@ -134,5 +134,5 @@ def _records(
             else:
                 observables[int(instruction.gate_args_copy()[0])] ^= records
         else:
-            sources += [Source(None, 0)] * instruction.num_measurements
+            sources += [LastMeasurement(None, 0)] * instruction.num_measurements
     return sources, last, detectors, observables

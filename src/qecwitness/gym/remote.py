@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from qecwitness.errors import InputError, QecWitnessError
-from qecwitness.gym.ledger import UnknownEpisodeError
+from qecwitness.gym.episodes import UnknownEpisodeError
 from qecwitness.gym.levels import Level, LevelLike, SurfaceSpec
 from qecwitness.gym.messages import Observation, State
 from qecwitness.gym.prompts import PromptStyle

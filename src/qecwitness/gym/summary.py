@@ -5,17 +5,17 @@ from pathlib import Path
 import msgspec
 
 from qecwitness.errors import InputError
-from qecwitness.gym.evaluation import Comparison, Evaluation, Tally
+from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
 from qecwitness.gym.rewards import WEIGHTS
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
 
 
-def as_json(result: Evaluation) -> str:
+def as_json(result: PolicyEvaluation) -> str:
     return msgspec.json.format(msgspec.json.encode(result)).decode()
 
 
-def as_text(result: Evaluation) -> str:
+def as_text(result: PolicyEvaluation) -> str:
     subsets = _subsets(result)
     rows = [
         ("", list(subsets)),
@@ -48,7 +48,7 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Name a folder.") from None
 
 
-def save(result: Evaluation, folder: Path) -> None:
+def save(result: PolicyEvaluation, folder: Path) -> None:
     """Writes evaluation.json, error_rate.png and channels.png."""
     from matplotlib.figure import Figure  # slow to import, and most evaluations draw nothing
 
@@ -57,7 +57,7 @@ def save(result: Evaluation, folder: Path) -> None:
     title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
 
     rates = Figure((8, 3), layout="constrained").subplots()
-    decoders: list[Tally | Comparison] = [result, *result.versus.values()]
+    decoders: list[EpisodeMeans | Comparison] = [result, *result.versus.values()]
     for row, each in enumerate(decoders):
         rate, (low, high) = 100 * each.logical_error_rate, each.interval
         errors = [[rate - 100 * low], [100 * high - rate]]
@@ -71,8 +71,8 @@ def save(result: Evaluation, folder: Path) -> None:
     rates.set(xlim=(0, None), ylim=(len(result.versus) + 0.5, -0.5))
 
     channels = Figure((8, 4), layout="constrained").subplots()
-    for index, (label, tally) in enumerate(_subsets(result).items()):
-        means = [tally.mean_reward, *tally.channels.values()]
+    for index, (label, subset) in enumerate(_subsets(result).items()):
+        means = [subset.mean_reward, *subset.channels.values()]
         places = [row + 0.4 * index - 0.2 for row in range(len(means))]
         bars = channels.barh(places, means, 0.38, label=label, color=(_OURS, _OTHERS)[index])
         channels.bar_label(bars, fmt="%.4f", padding=3)
@@ -87,7 +87,7 @@ def save(result: Evaluation, folder: Path) -> None:
         axes.figure.savefig(folder / f"{name}.png", dpi=150)
 
 
-def _subsets(result: Evaluation) -> dict[str, Tally]:
+def _subsets(result: PolicyEvaluation) -> dict[str, EpisodeMeans]:
     return {"all": result} | ({"non-trivial": result.nontrivial} if result.nontrivial else {})
 
 

@@ -23,15 +23,15 @@ def is_policy(name: str) -> bool:
 
 def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
     """Loads what `qecwitness train` wrote, from a folder or the Hugging Face Hub."""
-    from qecwitness.policy.card import read_card
+    from qecwitness.policy.manifest import read_manifest
 
     folder = locate(os.fspath(name))
-    card, level = read_card(folder, os.fspath(name))
+    manifest, level = read_manifest(folder, os.fspath(name))
     with train_extra():
         from qecwitness.policy.trained import TrainedPolicy
         from qecwitness.policy.weights import load_saved
 
-    return TrainedPolicy(os.fspath(name), card, level, *load_saved(folder, card))
+    return TrainedPolicy(os.fspath(name), manifest, level, *load_saved(folder, manifest))
 
 
 def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:

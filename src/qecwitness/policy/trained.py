@@ -6,9 +6,9 @@ from qecwitness.errors import UnsupportedModelError
 from qecwitness.gym.bits import from_ints, to_ints
 from qecwitness.gym.levels import Level
 from qecwitness.model.faults import FaultModel, Packed
-from qecwitness.policy.card import CIRCUIT_FILE, Card
-from qecwitness.policy.sameness import difference
-from qecwitness.policy.speaker import Speaker
+from qecwitness.policy.compatibility import difference
+from qecwitness.policy.language_model import LanguageModel
+from qecwitness.policy.manifest import CIRCUIT_FILE, Manifest
 
 _REMEMBERED_SYNDROMES = 1 << 20
 
@@ -20,10 +20,12 @@ class TrainedPolicy:
         level: the level that it was trained for, rebuilt from the circuit that it carries.
     """
 
-    def __init__(self, name: str, card: Card, level: Level, model: Any, tokenizer: Any) -> None:
-        self.name, self.card, self.level = name, card, level
-        self.speaker = Speaker(model, tokenizer)
-        self._max_tokens = self.speaker.longest_answer(level)
+    def __init__(
+        self, name: str, manifest: Manifest, level: Level, model: Any, tokenizer: Any
+    ) -> None:
+        self.name, self.manifest, self.level = name, manifest, level
+        self.language_model = LanguageModel(model, tokenizer)
+        self._max_tokens = self.language_model.longest_answer(level)
         self._said: dict[int, str] = {}
         self._accepted = level
 
@@ -40,8 +42,10 @@ class TrainedPolicy:
         syndromes = to_ints(events)
         if new := [syndrome for syndrome in dict.fromkeys(syndromes) if syndrome not in self._said]:
             rows = from_ints(new, self.level.num_detectors)
-            prompts = self.level.prompts(rows, self.card.prompt_style)
-            self._said.update(zip(new, self.speaker.reply(prompts, self._max_tokens), strict=True))
+            prompts = self.level.prompts(rows, self.manifest.prompt_style)
+            self._said.update(
+                zip(new, self.language_model.reply(prompts, self._max_tokens), strict=True)
+            )
         return list(map(self._said.__getitem__, syndromes))
 
     def predict(self, events: Packed) -> Packed:

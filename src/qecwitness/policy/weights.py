@@ -13,8 +13,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils.logging import disable_progress_bar
 
 from qecwitness.errors import InputError
-from qecwitness.policy.card import Card
 from qecwitness.policy.loading import first_line, train_extra
+from qecwitness.policy.manifest import Manifest
 
 _ADAPTER_FILE = "adapter_model.safetensors"
 
@@ -41,12 +41,12 @@ def import_bitsandbytes() -> None:
             sys.modules["kernels"] = kernels
 
 
-def load_model(source: str, card: Card) -> Any:
+def load_model(source: str, manifest: Manifest) -> Any:
     on_gpu = torch.cuda.is_available()
     # Weights that training updates stay in full precision; a frozen base on a GPU need not.
-    dtype = fast_dtype() if on_gpu and card.lora_rank else torch.float32
+    dtype = fast_dtype() if on_gpu and manifest.lora_rank else torch.float32
     options: dict[str, Any] = {}
-    if card.load_in_4bit:
+    if manifest.load_in_4bit:
         options["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",
@@ -58,7 +58,7 @@ def load_model(source: str, card: Card) -> Any:
             source,
             dtype=dtype,
             device_map="cuda:0" if on_gpu else "cpu",
-            attn_implementation=card.attention,
+            attn_implementation=manifest.attention,
             use_safetensors=True,
             trust_remote_code=False,
             **options,
@@ -80,18 +80,18 @@ def load_tokenizer(source: str) -> Any:
     return tokenizer
 
 
-def load_saved(folder: Path, card: Card, *, trainable: bool = False) -> tuple[Any, Any]:
+def load_saved(folder: Path, manifest: Manifest, *, trainable: bool = False) -> tuple[Any, Any]:
     """The model and tokenizer of a policy's folder."""
     tokenizer = load_tokenizer(str(folder))
-    if not card.lora_rank:
-        return load_model(str(folder), card), tokenizer
+    if not manifest.lora_rank:
+        return load_model(str(folder), manifest), tokenizer
     import_bitsandbytes()
     with train_extra():
         from peft import PeftModel  # slow to import, and a small policy does without
 
-    if card.base is None or not (folder / _ADAPTER_FILE).is_file():
+    if manifest.base is None or not (folder / _ADAPTER_FILE).is_file():
         raise InputError(f"{folder} lacks {_ADAPTER_FILE} or its base. Restore it from a copy.")
-    base = load_model(card.base, card)
+    base = load_model(manifest.base, manifest)
     with _explaining(str(folder)):
         return PeftModel.from_pretrained(base, folder, is_trainable=trainable), tokenizer
 

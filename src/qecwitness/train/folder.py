@@ -12,7 +12,7 @@ import msgspec
 
 from qecwitness.errors import InputError
 from qecwitness.model.target import read_text_file
-from qecwitness.policy.card import CARD_FILE
+from qecwitness.policy.manifest import MANIFEST_FILE
 from qecwitness.witness.format import write_atomically
 
 FORMAT = 1
@@ -24,7 +24,7 @@ class _Options(msgspec.Struct):
     given: list[str] = []
 
 
-class Progress(msgspec.Struct):
+class RunProgress(msgspec.Struct):
     """What a checkpoint needs beyond the trainer's own state.
 
     Attributes:
@@ -87,7 +87,7 @@ def claim(out: Path, settings: dict[str, Any], given: list[str]) -> Iterator[Non
 
 
 def is_complete(folder: Path) -> bool:
-    return (folder / CARD_FILE).is_file()
+    return (folder / MANIFEST_FILE).is_file()
 
 
 def last_checkpoint(out: Path) -> Path | None:
@@ -102,12 +102,12 @@ def last_checkpoint(out: Path) -> Path | None:
     return found[max(found)] if found else None
 
 
-def read_progress(folder: Path) -> Progress:
-    progress: Progress = _read(folder / PROGRESS_FILE, Progress)
+def read_progress(folder: Path) -> RunProgress:
+    progress: RunProgress = _read(folder / PROGRESS_FILE, RunProgress)
     return progress
 
 
-def write_progress(folder: Path, progress: Progress) -> None:
+def write_progress(folder: Path, progress: RunProgress) -> None:
     write_atomically(folder / PROGRESS_FILE, msgspec.json.encode(progress) + b"\n")
 
 

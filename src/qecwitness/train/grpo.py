@@ -13,23 +13,23 @@ from qecwitness.gym.policies import teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.gym.sampling import Shots, score_shots
 from qecwitness.train.monitor import commonest_share
-from qecwitness.train.session import Session
+from qecwitness.train.run import TrainingRun
 from qecwitness.train.witnesses import rehearsed
 
 START_FOLDER = "start"
 
 
-def grpo_trainer(session: Session, checkpoint_steps: int) -> Any:
-    recipe, speaker = session.recipe, session.speaker
+def grpo_trainer(run: TrainingRun, checkpoint_steps: int) -> Any:
+    recipe, language_model = run.recipe, run.language_model
     if recipe.beta and not recipe.lora_rank:
         # Without an adapter to switch off, TRL loads the KL reference from the model's path.
-        session.save(session.out / START_FOLDER)
-        speaker.model.config.name_or_path = str(session.out / START_FOLDER)
+        run.save(run.out / START_FOLDER)
+        language_model.model.config.name_or_path = str(run.out / START_FOLDER)
     config = GRPOConfig(
-        **session.trainer_options(checkpoint_steps),
+        **run.trainer_options(checkpoint_steps),
         per_device_train_batch_size=recipe.batch_size,
         num_generations=recipe.generations,
-        max_completion_length=speaker.longest_answer(session.course.target),
+        max_completion_length=language_model.longest_answer(run.schedule.target),
         temperature=recipe.temperature,
         beta=recipe.beta,
         reward_weights=list(WEIGHTS.values()),
@@ -39,20 +39,20 @@ def grpo_trainer(session: Session, checkpoint_steps: int) -> Any:
         shuffle_dataset=False,
         disable_dropout=True,
     )
-    groups = Groups(session)
+    groups = EpisodeGroups(run)
     trainer: Any = GRPOTrainer(
-        speaker.model,
+        language_model.model,
         [groups.channel(name) for name in WEIGHTS],
         config,
         Dataset.from_dict({"group": np.arange(recipe.steps * groups.per_step)}),
-        processing_class=speaker.tokenizer,
+        processing_class=language_model.tokenizer,
     )
-    for model in filter(None, (speaker.model, trainer.ref_model)):
+    for model in filter(None, (language_model.model, trainer.ref_model)):
         backbone = (model.get_base_model() if recipe.lora_rank else model).base_model
         if "position_ids" in inspect.signature(backbone.forward).parameters:
             backbone.register_forward_pre_hook(_skip_padding, with_kwargs=True)
     # Rows are placeholders until they are due, so that episodes are fresh and follow promotions.
-    trainer.data_collator = groups.pose
+    trainer.data_collator = groups.collate
     return trainer
 
 
@@ -67,24 +67,24 @@ def _skip_padding(_: Any, arguments: Any, named: dict[str, Any]) -> tuple[Any, d
     return arguments, named
 
 
-class Groups:
-    """Poses episodes as dataset rows, and scores the completions that come back with those rows."""
+class EpisodeGroups:
+    """Gives episodes as dataset rows, and scores the completions that come back with those rows."""
 
-    def __init__(self, session: Session) -> None:
-        self._session, recipe, level = session, session.recipe, session.course.target
+    def __init__(self, run: TrainingRun) -> None:
+        self._run, recipe, level = run, run.recipe, run.schedule.target
         self.per_step = recipe.batch_size * recipe.accumulate // recipe.generations
-        self._posed: tuple[int, list[dict[str, Any]]] = -1, []
+        self._current: tuple[int, list[dict[str, Any]]] = -1, []
         self._scored: tuple[object, list[Score]] = None, []
-        events = session.witnesses
+        events = run.witnesses
         labels = teacher(level).predict(events) if len(events) else events
         self._witnesses = Shots(events, labels, level.matched_flips(events))
 
-    def pose(self, rows: list[dict[str, int]]) -> list[dict[str, Any]]:
+    def collate(self, rows: list[dict[str, int]]) -> list[dict[str, Any]]:
         """TRL repeats each row once per generation, and the batch once per accumulated part."""
         step = rows[0]["group"] // self.per_step
-        if self._posed[0] != step:
-            self._posed = step, self._episodes(step)
-        return [dict(self._posed[1][row["group"] % self.per_step]) for row in rows]
+        if self._current[0] != step:
+            self._current = step, self._episodes(step)
+        return [dict(self._current[1][row["group"] % self.per_step]) for row in rows]
 
     def channel(self, name: str) -> Callable[..., list[Any]]:
         """One of the five rewards, as TRL calls it. All five come from one step of the episode."""
@@ -98,20 +98,20 @@ class Groups:
         return reward
 
     def _episodes(self, step: int) -> list[dict[str, Any]]:
-        session, style = self._session, self._session.recipe.prompt_style
-        level, events = session.course.level_at(step), self._witnesses.events
-        due = rehearsed(len(events), step, self.per_step) if level is session.course.target else []
-        session.level_mix.update({level.name: self.per_step - len(due), "witnesses": len(due)})
-        episodes = session.client.reset_batch(
-            self.per_step, level, prompt_style=style, seed=session.seed_for("training", step)
+        run, style = self._run, self._run.recipe.prompt_style
+        level, events = run.schedule.level_at(step), self._witnesses.events
+        due = rehearsed(len(events), step, self.per_step) if level is run.schedule.target else []
+        run.level_mix.update({level.name: self.per_step - len(due), "witnesses": len(due)})
+        episodes = run.client.reset_batch(
+            self.per_step, level, prompt_style=style, seed=run.seed_for("training", step)
         )
-        prompts = session.speaker.wrap([episode.prompt for episode in episodes])
+        prompts = run.language_model.wrap([episode.prompt for episode in episodes])
         rows: list[dict[str, Any]] = [
             {"prompt": prompt, "episode_id": episode.episode_id, "witness": None, "step": step}
             for prompt, episode in zip(prompts, episodes, strict=True)
         ]
         for row, turn in zip(rows, due, strict=False):
-            (prompt,) = session.speaker.wrap(level.prompts(events[turn : turn + 1], style))
+            (prompt,) = run.language_model.wrap(level.prompts(events[turn : turn + 1], style))
             row.update(prompt=prompt, episode_id=None, witness=turn)
         return rows
 
@@ -124,17 +124,15 @@ class Groups:
         log_metric: Callable[[str, float], None],
         **_: Any,
     ) -> list[Score]:
-        session, size = self._session, self._session.recipe.generations
+        run, size = self._run, self._run.recipe.generations
         # Witnesses come first in a batch. They are scored here, with the reference's class.
         turns = [turn for turn in witness if turn is not None]
         shots = Shots(*(column[turns] for column in self._witnesses))
-        scores = (
-            score_shots(session.course.target, shots, completions[: len(turns)]) if turns else []
-        )
+        scores = score_shots(run.schedule.target, shots, completions[: len(turns)]) if turns else []
         if ids := [name for name in episode_id if name is not None]:
-            played = session.client.step_batch(ids, completions[len(turns) :])
+            played = run.client.step_batch(ids, completions[len(turns) :])
             # The batch of the next step has been fetched already.
-            session.course.record(session.course.level_at(step[0]), played[::size], step[0] + 2)
+            run.schedule.record(run.schedule.level_at(step[0]), played[::size], step[0] + 2)
             scores += played
         rewards = np.reshape([score.reward for score in scores], (-1, size))
         log_metric("group_reward_std", float(rewards.std(axis=1, ddof=1).mean()))

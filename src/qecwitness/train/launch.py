@@ -14,19 +14,19 @@ from qecwitness.errors import InputError
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.policies import teacher
-from qecwitness.policy.card import CARD_FILE, Card, read_card
 from qecwitness.policy.loading import locate, train_extra
+from qecwitness.policy.manifest import MANIFEST_FILE, Manifest, read_manifest
 from qecwitness.train import folder, recipes
-from qecwitness.train.course import Course, path_to
-from qecwitness.train.journal import METRICS_FILE, Record, open_wandb, read_records, say
-from qecwitness.train.witnesses import with_kin, witness_events
+from qecwitness.train.logs import METRICS_FILE, Record, announce, open_wandb, read_records
+from qecwitness.train.schedule import LevelSchedule, path_to
+from qecwitness.train.witnesses import with_missed_single_faults, witness_events
 
 _TRIAL_EPISODES = 32
 _WIDTH_PER_THREAD = 64
 """Narrower matrices are too small to share out well."""
 
 
-class Outcome(NamedTuple):
+class TrainingResult(NamedTuple):
     """A finished run: its policy's folder and level, and its last record of held-out episodes."""
 
     folder: Path
@@ -45,7 +45,7 @@ def train(
     wandb: str | None = None,
     threads: int | None = None,
     **options: Any,
-) -> Outcome:
+) -> TrainingResult:
     """Trains a policy into `out`. The same call again resumes a run that was cut short.
 
     Args:
@@ -77,55 +77,63 @@ def train(
         }
         folder.check_usable(out, settings)
         if folder.is_complete(out):
-            say(f"{out} is finished already.")
-            return _outcome(out, target)
+            announce(f"{out} is finished already.")
+            return _result(out, target)
 
         with train_extra():
             import torch
 
             from qecwitness.policy.trained import TrainedPolicy
             from qecwitness.train.fitting import fit
-            from qecwitness.train.session import Session, open_model
+            from qecwitness.train.run import TrainingRun, open_model
 
         first = start[1].level if start else None
         levels = path_to(target, client, first) if recipe.curriculum else [target]
         if recipe.model != recipes.SMALL:
-            say(f"Loading {recipe.model}")
-        card, speaker = open_model(recipe, start, levels)
+            announce(f"Loading {recipe.model}")
+        manifest, language_model = open_model(recipe, start, levels)
         available = torch.get_num_threads()
-        useful = available if card.base else speaker.model.config.n_embd // _WIDTH_PER_THREAD
+        useful = (
+            available if manifest.base else language_model.model.config.n_embd // _WIDTH_PER_THREAD
+        )
         stack.callback(torch.set_num_threads, available)
         torch.set_num_threads(threads or max(1, min(available, useful)))
         if len(events):
             if first == target.name:
-                policy = TrainedPolicy(recipe.model, card, target, speaker.model, speaker.tokenizer)
+                policy = TrainedPolicy(
+                    recipe.model, manifest, target, language_model.model, language_model.tokenizer
+                )
                 # A weaker teacher would pass on its own wrong answers while these are put right.
                 taught = teacher(target, recipe.teacher).predict
-                events = with_kin(events, target, policy.predict, taught)
-            say(f"Syndromes to rehearse: {len(events)}")
+                events = with_missed_single_faults(events, target, policy.predict, taught)
+            announce(f"Syndromes to rehearse: {len(events)}")
         stack.enter_context(folder.claim(out, settings, sorted(given)))
         wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
-        course = Course(levels, recipe.steps)
-        fit(Session(recipe, out, card, speaker, client, course, events), wandb_run, began)
-    return _outcome(out, target)
+        schedule = LevelSchedule(levels, recipe.steps)
+        fit(
+            TrainingRun(recipe, out, manifest, language_model, client, schedule, events),
+            wandb_run,
+            began,
+        )
+    return _result(out, target)
 
 
-def _find_start(model: str) -> tuple[str, tuple[Path, Card] | None]:
-    """The model's name from any working directory, and its folder and card if it is a policy."""
+def _find_start(model: str) -> tuple[str, tuple[Path, Manifest] | None]:
+    """The model's name from any working directory, and a policy's folder and manifest."""
     if model == recipes.SMALL:
         return model, None
-    place = locate(model, [CARD_FILE, "config.json"])
+    place = locate(model, [MANIFEST_FILE, "config.json"])
     name = str(place.resolve()) if os.path.isdir(model) else model
-    if not (place / CARD_FILE).exists() and not (place / folder.RUN_FILE).exists():
+    if not (place / MANIFEST_FILE).exists() and not (place / folder.RUN_FILE).exists():
         return name, None
     place = locate(name)
-    return name, (place, read_card(place, model)[0])
+    return name, (place, read_manifest(place, model)[0])
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _outcome(out: Path, level: Level) -> Outcome:
+def _result(out: Path, level: Level) -> TrainingResult:
     held_out = [record for record in read_records(out / METRICS_FILE) if record["kind"] == "eval"]
-    return Outcome(out, level, held_out[-1] if held_out else {})
+    return TrainingResult(out, level, held_out[-1] if held_out else {})

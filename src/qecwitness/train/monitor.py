@@ -13,14 +13,14 @@ from qecwitness.gym.curriculum import WINDOW
 from qecwitness.gym.levels import Level
 from qecwitness.gym.messages import Observation
 from qecwitness.gym.rewards import WEIGHTS, Score
-from qecwitness.policy.card import write_card
+from qecwitness.policy.manifest import write_manifest
 from qecwitness.train import plots
-from qecwitness.train.folder import Progress, write_progress
-from qecwitness.train.journal import Journal, Record, say
-from qecwitness.train.session import Session
+from qecwitness.train.folder import RunProgress, write_progress
+from qecwitness.train.logs import Record, RunLog, announce
+from qecwitness.train.run import TrainingRun
 
 _EVALUATIONS = 10
-_STEPS_BETWEEN_EXAMS = 25
+_STEPS_BETWEEN_PLAYS = 25
 _EPISODES_PER_REQUEST = 1000
 _SAMPLES = 8
 _COLLAPSE_SHARE, _COLLAPSE_PROMPTS = 0.9, 4
@@ -45,33 +45,37 @@ def collapse_warning(prompts: Sequence[str], answers: Sequence[str]) -> str | No
 
 class Monitor(TrainerCallback):
     def __init__(
-        self, session: Session, journal: Journal, earlier: Progress, began: tuple[float, float]
+        self, run: TrainingRun, log: RunLog, earlier: RunProgress, began: tuple[float, float]
     ) -> None:
         """`began` is the `time.monotonic()` and `time.process_time()` at this attempt's start."""
-        self._session, self._journal, self._earlier, self._began = session, journal, earlier, began
+        self._run, self._log, self._earlier, self._began = run, log, earlier, began
         self._saved, self._drawn = time.monotonic(), time.monotonic()
-        self._level = session.course.level_at(earlier.step)
+        self._level = run.schedule.level_at(earlier.step)
 
-    def progress(self, step: int) -> Progress:
-        return Progress(
+    def progress(self, step: int) -> RunProgress:
+        return RunProgress(
             step,
-            self._session.course.starts,
+            self._run.schedule.starts,
             round(self._earlier.seconds + time.monotonic() - self._began[0], 1),
             round(self._earlier.cpu_seconds + time.process_time() - self._began[1], 1),
         )
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        step, recipe, course = state.global_step, self._session.recipe, self._session.course
-        level = course.level_at(step)
+        step, recipe, schedule = state.global_step, self._run.recipe, self._run.schedule
+        level = schedule.level_at(step)
         if level is not self._level:
             self._level = level
-            say(f"step {step}: on to {level.name}")
-        # GRPO's own answers count for promotion. SFT gives none, so the policy sits an exam.
-        if recipe.stage == "sft" and level is not course.target and not step % _STEPS_BETWEEN_EXAMS:
+            announce(f"step {step}: on to {level.name}")
+        # GRPO's own answers count for promotion. SFT gives none, so the policy plays for it.
+        if (
+            recipe.stage == "sft"
+            and level is not schedule.target
+            and not step % _STEPS_BETWEEN_PLAYS
+        ):
             scores = self._play(level, min(WINDOW, recipe.eval_episodes), "promotion", step)[2]
-            course.record(level, scores, step + 1)  # the next batch has been fetched already
+            schedule.record(level, scores, step + 1)  # the next batch has been fetched already
         if step < recipe.steps and not step % max(
-            _STEPS_BETWEEN_EXAMS, recipe.steps // _EVALUATIONS
+            _STEPS_BETWEEN_PLAYS, recipe.steps // _EVALUATIONS
         ):
             self.evaluate(step)
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
@@ -79,27 +83,27 @@ class Monitor(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if "loss" in (logs := given["logs"]):
-            mix = +self._session.level_mix
-            self._session.level_mix.clear()
+            mix = +self._run.level_mix
+            self._run.level_mix.clear()
             shares = {name: count / mix.total() for name, count in mix.items()}
             record = self._stamp("train", state.global_step) | logs | {"level_mix": shares}
             record.pop("epoch", None)
-            self._journal.metrics(record)
+            self._log.metrics(record)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
         write_progress(folder, self.progress(state.global_step))
-        write_card(folder, self._session.card, self._session.course.target)
+        write_manifest(folder, self._run.manifest, self._run.schedule.target)
         self._saved = time.monotonic()
         if self._saved - self._drawn > _SECONDS_BETWEEN_CHECKPOINTS:
-            plots.draw(self._session.out)
+            plots.draw(self._run.out)
             self._drawn = self._saved
 
     def evaluate(self, step: int) -> Record:
         """Always on the same episodes of the target level, which training does not draw from."""
-        session = self._session
+        run = self._run
         episodes, answers, scores = self._play(
-            session.course.target, session.recipe.eval_episodes, "held out"
+            run.schedule.target, run.recipe.eval_episodes, "held out"
         )
         rewards = [score.reward for score in scores]
         record = self._stamp("eval", step) | {
@@ -107,7 +111,7 @@ class Monitor(TrainerCallback):
             "reward": float(np.mean(rewards)),
             "reward_std": float(np.std(rewards)),
             "completions/mean_length": float(
-                np.mean(list(map(len, session.speaker.answer_tokens(answers))))
+                np.mean(list(map(len, run.language_model.answer_tokens(answers))))
             ),
             "commonest_answer_share": commonest_share(answers)[1],
         }
@@ -115,8 +119,8 @@ class Monitor(TrainerCallback):
             values = [getattr(score, name) for score in scores]
             record[f"rewards/{name}/mean"] = float(np.mean(values))
             record[f"rewards/{name}/std"] = float(np.std(values))
-        self._journal.metrics(record)
-        self._journal.samples(
+        self._log.metrics(record)
+        self._log.samples(
             [
                 {"step": step, "prompt": episode.prompt, "answer": answer}
                 | {"pymatching": score.reference, "reward": score.reward}
@@ -125,29 +129,29 @@ class Monitor(TrainerCallback):
                 )
             ]
         )
-        say(
-            f"step {step}/{session.recipe.steps}, {record['seconds']:.0f} s: held-out reward "
+        announce(
+            f"step {step}/{run.recipe.steps}, {record['seconds']:.0f} s: held-out reward "
             f"{record['reward']:.4f}, logical {record['rewards/logical_correction/mean']:.4f}, "
             f"format {record['rewards/format_compliance/mean']:.4f}"
         )
         if step and (warning := collapse_warning([e.prompt for e in episodes], answers)):
-            self._journal.warn(step, warning)
+            self._log.warn(step, warning)
         return record
 
     def _play(
         self, level: Level, count: int, purpose: str, step: int = 0
     ) -> tuple[list[Observation], list[str], list[Score]]:
-        client, speaker = self._session.client, self._session.speaker
+        client, language_model = self._run.client, self._run.language_model
         episodes, answers, scores = [], [], []
         for start in range(0, count, _EPISODES_PER_REQUEST):
             batch = client.reset_batch(
                 min(_EPISODES_PER_REQUEST, count - start),
                 level,
-                prompt_style=self._session.recipe.prompt_style,
-                seed=self._session.seed_for(purpose, step, start),
+                prompt_style=self._run.recipe.prompt_style,
+                seed=self._run.seed_for(purpose, step, start),
             )
             prompts = list(dict.fromkeys(episode.prompt for episode in batch))
-            replies = speaker.reply(prompts, speaker.longest_answer(level))
+            replies = language_model.reply(prompts, language_model.longest_answer(level))
             said = dict(zip(prompts, replies, strict=True))
             episodes += batch
             answers += [said[episode.prompt] for episode in batch]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from qecwitness.gym.rewards import WEIGHTS
-from qecwitness.train.journal import METRICS_FILE, Record, read_records
+from qecwitness.train.logs import METRICS_FILE, Record, read_records
 
 PLOT_FILE = "training.png"
 _COLUMNS = 3

@@ -9,7 +9,7 @@ from qecwitness.errors import InputError, did_you_mean
 from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import TEACHERS
 from qecwitness.gym.prompts import PromptStyle
-from qecwitness.policy.card import Card
+from qecwitness.policy.manifest import Manifest
 
 Stage = Literal["sft", "grpo"]
 SMALL = "small"
@@ -106,12 +106,12 @@ def with_preset(preset: str | None, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def resolve(
-    stage: Stage, level: Level, start: Card | None, given: dict[str, Any], kept: dict[str, Any]
+    stage: Stage, level: Level, start: Manifest | None, given: dict[str, Any], kept: dict[str, Any]
 ) -> Recipe:
     """Fills in the defaults.
 
     Args:
-        start: the card of `model`, if that is a trained policy.
+        start: the manifest of `model`, if that is a trained policy.
         kept: the defaults that a run to be resumed began with, which a release may have changed.
     """
     if stage not in _NEW_SMALL:

@@ -17,8 +17,8 @@ from qecwitness.policy.weights import fast_dtype
 from qecwitness.train import packing
 from qecwitness.train.muon import Muon
 from qecwitness.train.packing import Example
+from qecwitness.train.run import TrainingRun
 from qecwitness.train.selection import Selector, source_of
-from qecwitness.train.session import Session
 from qecwitness.train.witnesses import rehearsed
 
 _POOL_EXAMPLES = 1 << 15
@@ -28,22 +28,22 @@ _BITS_PER_REQUEST = 1 << 19  # within a server's limits
 _WEIGHT_DECAY = 0.05
 
 
-def sft_trainer(session: Session, checkpoint_steps: int) -> Any:
-    recipe, model = session.recipe, session.speaker.model
+def sft_trainer(run: TrainingRun, checkpoint_steps: int) -> Any:
+    recipe, model = run.recipe, run.language_model.model
     # A row stands for a batch, which is made when it is due: its level is not known before.
     config = SFTConfig(
-        **session.trainer_options(checkpoint_steps),
+        **run.trainer_options(checkpoint_steps),
         per_device_train_batch_size=1,
         train_sampling_strategy="sequential",
         dataset_kwargs={"skip_prepare_dataset": True},
     )
-    muon = Muon(model, recipe.learning_rate, _WEIGHT_DECAY, fast_dtype()) if session.small else None
-    return (_SmallVocabularyTrainer if session.small else SFTTrainer)(
+    muon = Muon(model, recipe.learning_rate, _WEIGHT_DECAY, fast_dtype()) if run.small else None
+    return (_SmallVocabularyTrainer if run.small else SFTTrainer)(
         model,
         config,
-        data_collator=Lessons(session),
+        data_collator=TaughtBatches(run),
         train_dataset=Dataset.from_dict({"batch": np.arange(recipe.steps * recipe.accumulate)}),
-        processing_class=session.speaker.tokenizer,
+        processing_class=run.language_model.tokenizer,
         optimizers=(muon, None),
     )
 
@@ -59,11 +59,11 @@ class _SmallVocabularyTrainer(SFTTrainer):
         return cross_entropy(logits, targets, reduction="sum") / num_items_in_batch
 
 
-class Lessons:
+class TaughtBatches:
     """Makes each batch from a pool of examples, which is drawn afresh when it is used up."""
 
-    def __init__(self, session: Session) -> None:
-        self._session, recipe = session, session.recipe
+    def __init__(self, run: TrainingRun) -> None:
+        self._run, recipe = run, run.recipe
         self._batches_per_pool = max(
             1, min(_POOL_EXAMPLES // recipe.batch_size, recipe.steps * recipe.accumulate)
         )
@@ -71,32 +71,32 @@ class Lessons:
         self._selector = cache(Selector)
         self._pool: list[Example] = []
         self._pool_key: tuple[Level, int] | None = None
-        self._witnesses = self._examples(session.course.target, session.witnesses, "best")
+        self._witnesses = self._examples(run.schedule.target, run.witnesses, "best")
 
     def __call__(self, rows: list[dict[str, int]]) -> dict[str, torch.Tensor]:
         examples = self.batch(rows[0]["batch"])
-        if self._session.small:
+        if self._run.small:
             return packing.packed(examples)
-        return packing.padded(examples, self._session.speaker.tokenizer.pad_token_id)
+        return packing.padded(examples, self._run.language_model.tokenizer.pad_token_id)
 
     def batch(self, index: int) -> list[Example]:
-        session, size = self._session, self._session.recipe.batch_size
-        level = session.course.level_at(index // session.recipe.accumulate)
+        run, size = self._run, self._run.recipe.batch_size
+        level = run.schedule.level_at(index // run.recipe.accumulate)
         pool, place = divmod(index, self._batches_per_pool)
         if self._pool_key != (level, pool):
             self._pool, self._pool_key = self._draw_pool(level, pool), (level, pool)
-        due = rehearsed(len(self._witnesses), index, size) if level is session.course.target else []
-        session.level_mix.update({level.name: size - len(due), "witnesses": len(due)})
+        due = rehearsed(len(self._witnesses), index, size) if level is run.schedule.target else []
+        run.level_mix.update({level.name: size - len(due), "witnesses": len(due)})
         fresh = self._pool[place * size + len(due) : (place + 1) * size]
         return fresh + [self._witnesses[turn] for turn in due]
 
     def _draw_pool(self, level: Level, number: int) -> list[Example]:
-        count = self._batches_per_pool * self._session.recipe.batch_size
-        seed = self._session.seed_for("training", self._session.course.levels.index(level), number)
+        count = self._batches_per_pool * self._run.recipe.batch_size
+        seed = self._run.seed_for("training", self._run.schedule.levels.index(level), number)
         shots = self._shots(level, max(_LEAST_SHOTS, _SHOTS_PER_EXAMPLE * count), seed)
         distinct, order = self._selector(level)(shots, count, np.random.default_rng([seed, 1]))
-        examples = self._examples(level, distinct, self._session.recipe.teacher)
-        if level is self._session.course.target and self._witnesses:
+        examples = self._examples(level, distinct, self._run.recipe.teacher)
+        if level is self._run.schedule.target and self._witnesses:
             # A weaker teacher may be the very source of a witness's wrong answer.
             corrected = {tuple(example.prompt): example for example in self._witnesses}
             examples = [corrected.get(tuple(example.prompt), example) for example in examples]
@@ -104,15 +104,13 @@ class Lessons:
 
     def _shots(self, level: Level, count: int, seed: int) -> Packed:
         size = _BITS_PER_REQUEST // max(level.num_detectors, 64)
-        sample = partial(
-            self._session.client.sample, size, source_of(level), distribution="natural"
-        )
+        sample = partial(self._run.client.sample, size, source_of(level), distribution="natural")
         return np.concatenate([sample(seed=seed ^ start) for start in range(0, count, size)])
 
     def _examples(self, level: Level, events: Packed, taught_by: str) -> list[Example]:
         if not len(events):
             return []
-        speaker = self._session.speaker
+        language_model = self._run.language_model
         labels = self._teacher(level, taught_by).answer(level, events)
-        prompts = speaker.prompt_tokens(level.prompts(events, self._session.recipe.prompt_style))
-        return list(map(Example, prompts, speaker.answer_tokens(labels)))
+        prompts = language_model.prompt_tokens(level.prompts(events, self._run.recipe.prompt_style))
+        return list(map(Example, prompts, language_model.answer_tokens(labels)))

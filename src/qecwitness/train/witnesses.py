@@ -11,8 +11,8 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
-from qecwitness.policy.sameness import difference
-from qecwitness.train.journal import say
+from qecwitness.policy.compatibility import difference
+from qecwitness.train.logs import announce
 from qecwitness.witness.decoder import read_case, read_script
 from qecwitness.witness.format import load_witness, not_a_witness
 
@@ -26,7 +26,7 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     for path in paths:
         files = sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]
         if not files:
-            say(f"warning: {path} holds no witnesses.")
+            announce(f"warning: {path} holds no witnesses.")
         for file in files:
             witness = load_witness(file)
             if witness.subject != "decoder":
@@ -43,7 +43,9 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     return from_ints(sorted(syndromes), level.num_detectors)
 
 
-def with_kin(events: Packed, level: Level, *suspects: Callable[[Packed], Packed]) -> Packed:
+def with_missed_single_faults(
+    events: Packed, level: Level, *suspects: Callable[[Packed], Packed]
+) -> Packed:
     """Adds the single faults on which any of the suspects departs from the best reference.
 
     `test` writes one witness for each problem, however many faults show it.

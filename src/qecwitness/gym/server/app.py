@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qecwitness.errors import InputError
 from qecwitness.gym.engine import Engine
-from qecwitness.gym.ledger import Ledger, UnknownEpisodeError
+from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 from qecwitness.gym.levels import LevelLike
 from qecwitness.gym.server import environment
 from qecwitness.gym.server.catalogue import Catalogue
@@ -39,8 +39,8 @@ def create_app(
     if min(max_episodes, max_sessions) < 1 or not episode_seconds > 0:
         raise InputError("The limits on episodes, their seconds and sessions must be above 0.")
     catalogue = Catalogue(levels)
-    ledger = Ledger(max_episodes, episode_seconds)
-    engine = Engine(secret=secrets.token_bytes(32), ledger=ledger, find_level=catalogue)
+    store = EpisodeStore(max_episodes, episode_seconds)
+    engine = Engine(secret=secrets.token_bytes(32), store=store, find_level=catalogue)
     for name in catalogue.levels:  # so that no client waits for a first use
         engine.reset("warm-up", 1, name, "geometry", "natural", 0)
     engine.close("warm-up")
@@ -50,8 +50,8 @@ def create_app(
     HTTPEnvServer(
         partial(environment.DecodingEnvironment, engine),
         environment.DecodingAction,
-        environment.ScoredObservation,
-        reset_observation_cls=environment.PosedObservation,
+        environment.StepObservation,
+        reset_observation_cls=environment.ResetObservation,
         state_cls=environment.DecodingState,
         concurrency_config=ConcurrencyConfig(max_concurrent_envs=max_sessions, session_timeout=600),
         env_name="qecwitness",

@@ -40,7 +40,7 @@ class DecodingAction(types.Action):  # type: ignore[misc]
     episode_id: str | None = None
 
 
-class PosedObservation(types.Observation):  # type: ignore[misc]
+class ResetObservation(types.Observation):  # type: ignore[misc]
     """A new episode."""
 
     episode_id: str
@@ -50,7 +50,7 @@ class PosedObservation(types.Observation):  # type: ignore[misc]
     logical_basis: str
 
 
-class ScoredObservation(types.Observation):  # type: ignore[misc]
+class StepObservation(types.Observation):  # type: ignore[misc]
     """A finished episode: the five channels, and PyMatching's answer as `reference`."""
 
     episode_id: str
@@ -79,7 +79,7 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
         self._client_id: str | None = None
         self._episode_id: str | None = None
 
-    def reset(self, /, **fields: Any) -> PosedObservation:
+    def reset(self, /, **fields: Any) -> ResetObservation:
         try:
             options = msgspec.convert(fields, _ResetOptions)
         except (msgspec.ValidationError, UnicodeError) as error:
@@ -97,14 +97,14 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
             options.seed,
         )
         self._episode_id = observation.episode_id
-        return PosedObservation(**asdict(observation))
+        return ResetObservation(**asdict(observation))
 
-    def step(self, action: DecodingAction) -> ScoredObservation:
+    def step(self, action: DecodingAction) -> StepObservation:
         episode_id = self._episode_id if action.episode_id is None else action.episode_id
         if episode_id is None:
             raise InputError("The action has no episode_id. Reset, and send the id that you get.")
         (score,) = self._engine.step([episode_id], [action.text])
-        return ScoredObservation(
+        return StepObservation(
             done=True,
             reward=score.reward,
             episode_id=episode_id,
@@ -114,10 +114,10 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
         )
 
     # OpenEnv hands plain methods to a thread, which would cost more than the episode does.
-    async def reset_async(self, /, **fields: Any) -> PosedObservation:
+    async def reset_async(self, /, **fields: Any) -> ResetObservation:
         return self.reset(**fields)
 
-    async def step_async(self, action: DecodingAction) -> ScoredObservation:
+    async def step_async(self, action: DecodingAction) -> StepObservation:
         return self.step(action)
 
     @property

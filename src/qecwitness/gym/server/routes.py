@@ -79,9 +79,9 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
     @router.get("/healthz")
     async def healthz() -> Response:
         """Whether the server is up, with its levels and the number of open episodes."""
-        engine.ledger.sweep()
+        engine.store.sweep()
         levels = list(catalogue.levels)
-        return _json({"status": "healthy", "levels": levels, "open_episodes": len(engine.ledger)})
+        return _json({"status": "healthy", "levels": levels, "open_episodes": len(engine.store)})
 
     @router.get("/state")
     async def state(client_id: str = ANONYMOUS) -> DecodingState:

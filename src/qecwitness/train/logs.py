@@ -23,11 +23,11 @@ def read_records(path: Path) -> list[Record]:
     return [msgspec.json.decode(line) for line in lines]
 
 
-def say(message: str) -> None:
+def announce(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-class Journal:
+class RunLog:
     """Drops the records of the steps after `kept_steps`, which a resumed run does again."""
 
     def __init__(self, out: Path, kept_steps: int, wandb_run: Any = None) -> None:
@@ -52,7 +52,7 @@ class Journal:
 
     def warn(self, step: int, message: str) -> None:
         self.metrics({"kind": "warning", "step": step, "message": message})
-        say(f"warning: {message}")
+        announce(f"warning: {message}")
 
     def _append(self, name: str, records: list[Record]) -> None:
         with (self._out / name).open("ab") as file:

@@ -21,7 +21,7 @@ def path_to(target: Level, client: DecoderClient, first: str | None) -> list[Lev
     return [*map(client.level, earlier), target]
 
 
-class Course:
+class LevelSchedule:
     """The curriculum is kept here, and not by the environment, so that checkpoints can hold it.
 
     Attributes:

@@ -11,11 +11,11 @@ from qecwitness.model.target import read_stim_file, read_text_file
 from qecwitness.witness.format import decode_versioned, write_atomically
 
 FORMAT = 1
-CARD_FILE = "policy.json"
+MANIFEST_FILE = "policy.json"
 CIRCUIT_FILE = "circuit.stim"
 
 
-class Card(msgspec.Struct, frozen=True, kw_only=True):
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The contents of `policy.json`.
 
     Attributes:
@@ -36,23 +36,25 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     attention: str | None = None
 
 
-def write_card(folder: Path, card: Card, level: Level) -> None:
-    """Call it once the weights are written: the card is what marks a folder as complete."""
+def write_manifest(folder: Path, manifest: Manifest, level: Level) -> None:
+    """Call it once the weights are written: the manifest is what marks a folder as complete."""
     write_atomically(folder / CIRCUIT_FILE, f"{level.circuit}\n".encode())
-    write_atomically(folder / CARD_FILE, msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+    write_atomically(
+        folder / MANIFEST_FILE, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+    )
 
 
-def read_card(folder: Path, name: str) -> tuple[Card, Level]:
-    if not (folder / CARD_FILE).is_file():
+def read_manifest(folder: Path, name: str) -> tuple[Manifest, Level]:
+    if not (folder / MANIFEST_FILE).is_file():
         raise InputError(
-            f"{name} is not a trained policy: it has no {CARD_FILE}. Give the --out folder of a "
-            "finished `qecwitness train`, or a checkpoint-N folder inside it."
+            f"{name} is not a trained policy: it has no {MANIFEST_FILE}. Give the --out folder of "
+            "a finished `qecwitness train`, or a checkpoint-N folder inside it."
         )
-    text = read_text_file(folder / CARD_FILE)
+    text = read_text_file(folder / MANIFEST_FILE)
     try:
-        card = decode_versioned(text, Card, FORMAT, f"{name} has policy")
+        manifest = decode_versioned(text, Manifest, FORMAT, f"{name} has policy")
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
-            f"{CARD_FILE} of {name} is damaged: {error}. Restore it from a copy."
+            f"{MANIFEST_FILE} of {name} is damaged: {error}. Restore it from a copy."
         ) from None
-    return card, Level(card.level, read_stim_file(folder / CIRCUIT_FILE), card.surface)
+    return manifest, Level(manifest.level, read_stim_file(folder / CIRCUIT_FILE), manifest.surface)

@@ -19,7 +19,7 @@ logging.getLogger("transformers.modeling_utils").addFilter(
 )
 
 
-class Speaker:
+class LanguageModel:
     """A causal language model with its tokenizer."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:

@@ -14,8 +14,8 @@ from transformers.utils import logging
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level
 from qecwitness.model.faults import Packed
-from qecwitness.policy.card import Card, write_card
-from qecwitness.policy.speaker import Speaker
+from qecwitness.policy.language_model import LanguageModel
+from qecwitness.policy.manifest import Manifest, write_manifest
 from qecwitness.policy.weights import (
     fast_dtype,
     import_bitsandbytes,
@@ -24,14 +24,14 @@ from qecwitness.policy.weights import (
     load_tokenizer,
 )
 from qecwitness.train import small_model
-from qecwitness.train.course import Course
 from qecwitness.train.recipes import SMALL, Recipe
+from qecwitness.train.schedule import LevelSchedule
 
 _PURPOSES = ("training", "promotion", "held out")
 
 
 @dataclass
-class Session:
+class TrainingRun:
     """One run.
 
     Attributes:
@@ -41,16 +41,16 @@ class Session:
 
     recipe: Recipe
     out: Path
-    card: Card
-    speaker: Speaker
+    manifest: Manifest
+    language_model: LanguageModel
     client: DecoderClient
-    course: Course
+    schedule: LevelSchedule
     witnesses: Packed
     level_mix: Counter[str] = field(default_factory=Counter)
 
     @property
     def small(self) -> bool:
-        return self.card.base is None
+        return self.manifest.base is None
 
     def seed_for(self, purpose: str, *place: int) -> int:
         """Episodes follow from their place in the run, so a resumed run meets the same ones."""
@@ -87,21 +87,21 @@ class Session:
         }
 
     def save(self, folder: Path) -> None:
-        """Makes `folder` a policy. The card goes last, and marks it as complete."""
-        adapters = {"selected_adapters": ["default"]} if self.card.lora_rank else {}
-        self.speaker.model.save_pretrained(folder, **adapters)
-        self.speaker.tokenizer.save_pretrained(folder)
-        write_card(folder, self.card, self.course.target)
+        """Makes `folder` a policy. The manifest goes last, and marks it as complete."""
+        adapters = {"selected_adapters": ["default"]} if self.manifest.lora_rank else {}
+        self.language_model.model.save_pretrained(folder, **adapters)
+        self.language_model.tokenizer.save_pretrained(folder)
+        write_manifest(folder, self.manifest, self.schedule.target)
 
 
 def open_model(
-    recipe: Recipe, start: tuple[Path, Card] | None, levels: list[Level]
-) -> tuple[Card, Speaker]:
-    """`start` is the folder and card of `recipe.model`, if that is a trained policy."""
+    recipe: Recipe, start: tuple[Path, Manifest] | None, levels: list[Level]
+) -> tuple[Manifest, LanguageModel]:
+    """`start` is the folder and manifest of `recipe.model`, if that is a trained policy."""
     import_bitsandbytes()
     set_seed(recipe.seed)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    card = Card(
+    manifest = Manifest(
         level=levels[-1].name,
         surface=levels[-1].spec,
         prompt_style=recipe.prompt_style,
@@ -111,16 +111,16 @@ def open_model(
         attention=recipe.attention,
     )
     if start:
-        model, tokenizer = load_saved(start[0], card, trainable=True)
-        if card.base is None:
+        model, tokenizer = load_saved(start[0], manifest, trainable=True)
+        if manifest.base is None:
             tokenizer = small_model.add_words(model, tokenizer, levels, recipe.prompt_style)
-    elif card.base is None:
+    elif manifest.base is None:
         model, tokenizer = small_model.new_model(recipe, levels)
     else:
-        tokenizer, model = load_tokenizer(card.base), load_model(card.base, card)
-        if rank := card.lora_rank:
+        tokenizer, model = load_tokenizer(manifest.base), load_model(manifest.base, manifest)
+        if rank := manifest.lora_rank:
             lora = LoraConfig(
                 task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear"
             )
             model = get_peft_model(model, lora)
-    return card, Speaker(model, tokenizer)
+    return manifest, LanguageModel(model, tokenizer)

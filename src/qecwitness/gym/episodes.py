@@ -20,7 +20,7 @@ class UnknownEpisodeError(InputError):
     """The episode was never issued, is finished, or has expired."""
 
 
-class Account:
+class ClientRecord:
     """One client: its curriculum, its count of answers, and its open episodes, oldest first."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Account:
 class Episode(Struct, gc=False):
     """`actual` and `matched` are effects. `ticket` is None outside the curriculum."""
 
-    account: Account
+    client: ClientRecord
     scorer: Scorer
     deadline: float
     actual: int
@@ -40,7 +40,7 @@ class Episode(Struct, gc=False):
     ticket: int | None
 
 
-class Ledger:
+class EpisodeStore:
     """Holds at most `capacity` episodes, each for at most `lifetime` seconds."""
 
     def __init__(
@@ -48,39 +48,39 @@ class Ledger:
     ) -> None:
         self.capacity, self.lifetime, self.clock = capacity, lifetime, clock
         self._episodes: dict[str, Episode] = {}
-        self._accounts: OrderedDict[str, Account] = OrderedDict()
+        self._clients: OrderedDict[str, ClientRecord] = OrderedDict()
         self._next_sweep = clock() + lifetime / 16
 
     def __len__(self) -> int:
         return len(self._episodes)
 
-    def account(self, client_id: str) -> Account:
+    def client(self, client_id: str) -> ClientRecord:
         """Opens one if need be, in place of the longest unused."""
-        if client_id in self._accounts:
-            self._accounts.move_to_end(client_id)
+        if client_id in self._clients:
+            self._clients.move_to_end(client_id)
         else:
-            if len(self._accounts) >= MAX_CLIENTS:
-                self.close(next(iter(self._accounts)))
-            self._accounts[client_id] = Account()
-        return self._accounts[client_id]
+            if len(self._clients) >= MAX_CLIENTS:
+                self.close(next(iter(self._clients)))
+            self._clients[client_id] = ClientRecord()
+        return self._clients[client_id]
 
-    def peek(self, client_id: str) -> Account:
-        return self._accounts.get(client_id) or Account()
+    def peek(self, client_id: str) -> ClientRecord:
+        return self._clients.get(client_id) or ClientRecord()
 
     def close(self, client_id: str) -> None:
-        if account := self._accounts.pop(client_id, None):
-            self._forget(list(account.open))
+        if client := self._clients.pop(client_id, None):
+            self._forget(list(client.open))
 
-    def add(self, account: Account, episodes: list[Episode]) -> list[str]:
+    def add(self, client: ClientRecord, episodes: list[Episode]) -> list[str]:
         """Returns their ids, which come from the system's entropy and say nothing about them."""
         self.sweep()
         # The client with the most open episodes pays, so one that floods cannot push others out.
         while (excess := len(self._episodes) + len(episodes) - self.capacity) > 0:
-            hoard = max((each.open for each in self._accounts.values()), key=len)
-            self._forget(list(islice(hoard, max(excess, len(hoard) // 16))))
+            most = max((each.open for each in self._clients.values()), key=len)
+            self._forget(list(islice(most, max(excess, len(most) // 16))))
         ids = os.urandom(_ID_BYTES * len(episodes)).hex(" ", _ID_BYTES).split()
         self._episodes.update(zip(ids, episodes, strict=True))
-        account.open.update(dict.fromkeys(ids))
+        client.open.update(dict.fromkeys(ids))
         return ids
 
     def finish(self, ids: Sequence[str]) -> list[Episode]:
@@ -108,4 +108,4 @@ class Ledger:
     def _forget(self, ids: Sequence[str]) -> None:
         for episode_id in ids:
             if episode := self._episodes.pop(episode_id, None):
-                del episode.account.open[episode_id]
+                del episode.client.open[episode_id]
