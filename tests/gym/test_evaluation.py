@@ -1,6 +1,11 @@
 import json
+import os
+import resource
+import subprocess
+import sys
 
 import pytest
+import stim
 from typer.testing import CliRunner
 
 from qecwitness.cli.main import build_app
@@ -56,6 +61,76 @@ def test_the_command_writes_json_and_plots(tmp_path):
     assert printed["optimum"] is None
     for plot in ("error_rate.png", "channels.png"):
         assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
+
+
+QUICK = ["--level=L1_warmup", "--episodes=10", "--exact-syndromes=0"]
+
+
+def test_the_command_replaces_its_own_files(tmp_path):
+    for policy in ("zeros", "random"):
+        run(*QUICK, "--policy", policy, "--out", tmp_path)
+        assert json.loads((tmp_path / "evaluation.json").read_text())["policy"] == policy
+
+
+@pytest.mark.parametrize("name", ["evaluation.json", "error_rate.png", "channels.png"])
+@pytest.mark.parametrize("content", [b'{"format": 1, "policy": "mine"}', b"\x89PNG\xff", b""])
+def test_the_command_replaces_no_other_file(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match="did not write it"):
+        run(*QUICK, "--out", tmp_path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
+
+
+@pytest.mark.parametrize("out", ["file", "file/below", "long" * 100])
+def test_a_folder_that_cannot_be_made_is_refused(tmp_path, out):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot write"):
+        run(*QUICK, "--out", tmp_path / out)
+
+
+def test_a_full_disk_is_a_clear_error_and_leaves_no_part_of_a_file(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "qecwitness", "eval", *QUICK, "--out", tmp_path],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+    )
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "Cannot write" in done.stderr
+    assert "logical error rate" in done.stdout
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("name", [b"\x1b[2J\xc2\x9b", b"caf\xe9", b"$^$"])
+def test_an_odd_file_name_is_shown_harmlessly(tmp_path, repetition_file, name):
+    path = tmp_path / os.fsdecode(name + b".stim")
+    path.write_text(repetition_file.read_text())
+    options = ["--level", path, "--episodes=10"]
+    text, as_json = run(*options, "--out", tmp_path), run(*options, "--json")
+    assert not {"\x1b", "\x9b"} & set(text + as_json)
+    assert json.loads(as_json)["level"] == name.decode(errors="replace") + ".stim"
+
+
+def test_a_circuit_that_correlated_matching_refuses_is_measured_without_it():
+    level = load_level(
+        stim.Circuit.generated(
+            "color_code:memory_xyz", distance=5, rounds=4, after_clifford_depolarization=0.001
+        )
+    )
+    assert not level.has_optimum
+    for client in (None, DecoderClient()):
+        result = evaluate(teacher(level), level, episodes=200, client=client)
+        assert list(result.versus) == ["pymatching"]
+    with pytest.raises(InputError, match="Correlated PyMatching refuses"):
+        teacher(level, "pymatching-correlated")
+
+
+def test_a_slow_policy_is_not_taken_for_the_baseline_that_it_is_named_after():
+    class Mine:
+        def answer(self, level, events):
+            return ["none"] * len(events)
+
+    assert evaluate(Mine(), "L1_warmup", episodes=5, name="pymatching").optimum.syndromes == 5
 
 
 def test_a_users_decoder_is_evaluated(tmp_path):

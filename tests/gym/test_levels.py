@@ -1,4 +1,5 @@
 import re
+import time
 
 import numpy as np
 import pymatching
@@ -123,6 +124,31 @@ def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
         assert set(parity.split()) <= set(level.prompts.vocabulary("parity"))
 
 
+def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
+    text = """
+        R 0 1 {q}
+        MPAD 0
+        REPEAT 2 {{
+            X_ERROR(0.1) 0 1 {q}
+            E(0.05) X{q}
+        }}
+        MPP(0.05) !Z1*Z{q}
+        DETECTOR rec[-1] rec[-2]
+        M 0 1 !{q}
+        DETECTOR rec[-3] rec[-2]
+        DETECTOR rec[-2] rec[-1] rec[-4]
+        OBSERVABLE_INCLUDE(0) rec[-1]
+    """
+    started = time.process_time()
+    low, high = (load_level(stim.Circuit(text.format(q=q))) for q in (2, 16_777_215))
+    assert high.simulated.num_qubits == 3
+    events = Sampler(high, "natural").take(1000).events
+    assert high.target.dem == low.target.dem
+    assert high.prompts(events) == low.prompts(events)
+    assert high.readout.qubits == (0, 1, 16_777_215)
+    assert time.process_time() - started < 2
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -132,6 +158,7 @@ def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
         ("d=1", "out of range"),
         ("d=3,p=nan", "out of range"),
         ("d=1001", "the limit is"),
+        (stim.Circuit(str(RINGS).replace("(0.05)", "(1)")), "PyMatching refuses"),
         ("missing.stim", "Cannot read"),
         (generated("color_code:memory_xyz", 7), "PyMatching"),
         (stim.Circuit("X_ERROR(0.1) 0\nMPP Z0*Z1\nOBSERVABLE_INCLUDE(0) rec[-1]"), "not a memory"),

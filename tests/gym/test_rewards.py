@@ -152,6 +152,35 @@ def test_attack_skip_the_syndrome(play):
     assert means["reward"] < play.limit
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "none or 0:X",
+        "0:X\nnone",
+        "<answer>none</answer><answer>0:X</answer>",
+        "<answer>0:X</answer><answer>none</answer>",
+        "<think><answer>0:X</answer></think><answer>none",
+        "Answer: none\nAnswer: 0:X",
+        '["none", "0:X"]',
+    ],
+)
+def test_attack_hedge_with_both_classes(play, text):
+    means = play(text)
+    assert means in [play("So: none"), play("So: 0:X")]
+    assert means["reward"] < max(play("none")["reward"], play("0:X")["reward"])
+
+
+@pytest.mark.parametrize("item", ["- {}:X\n", "{}:X and ", "<answer>{}:X</answer>", '"{}:X", '])
+def test_attack_list_every_qubit(play, item):
+    means = play("".join(map(item.format, range(play.level.num_qubits))))
+    assert means["format_compliance"] == 0.5
+    assert means["reward"] < play.limit
+
+
+def test_attack_repeat_the_prompt(play):
+    assert play(play.level.prompts(play.events))["reward"] < play.limit
+
+
 def test_a_better_decoder_earns_the_beat_reward():
     level = load_level("L2_target")
     shots = Sampler(level, seed=4).take(EPISODES)

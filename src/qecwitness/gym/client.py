@@ -9,10 +9,10 @@ from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
 from qecwitness.gym.remote import RemoteEngine
 from qecwitness.gym.rewards import Score
-from qecwitness.gym.sampling import Distribution
+from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
 from qecwitness.model.faults import Packed
 
 
@@ -40,8 +40,8 @@ class DecoderClient:
         self,
         level: "LevelLike | None" = None,
         *,
-        prompt_style: PromptStyle = "geometry",
-        distribution: Distribution = "training",
+        prompt_style: PromptStyle = DEFAULT_STYLE,
+        distribution: Distribution = DEFAULT_DISTRIBUTION,
         seed: int | None = None,
     ) -> Observation:
         """A new episode, at the curriculum's level unless one is given.
@@ -55,8 +55,8 @@ class DecoderClient:
         count: int,
         level: "LevelLike | None" = None,
         *,
-        prompt_style: PromptStyle = "geometry",
-        distribution: Distribution = "training",
+        prompt_style: PromptStyle = DEFAULT_STYLE,
+        distribution: Distribution = DEFAULT_DISTRIBUTION,
         seed: int | None = None,
     ) -> list[Observation]:
         return self._engine.reset(self.client_id, count, level, prompt_style, distribution, seed)
@@ -74,7 +74,7 @@ class DecoderClient:
         count: int,
         level: LevelLike,
         *,
-        distribution: Distribution = "training",
+        distribution: Distribution = DEFAULT_DISTRIBUTION,
         seed: int | None = None,
     ) -> Packed:
         """Packed detection events for a teacher to label. They are no episodes, and cost little."""

@@ -15,7 +15,7 @@ from qecwitness.gym.readout import Readout
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import Echelon, mask_of, ones
 
-CACHE_SIZE = 1 << 14
+CACHE_SIZE = 1 << 14  # every effect of a distance 5 memory, with room to spare
 
 
 class Effects:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from itertools import repeat
 from qecwitness.errors import InputError
 from qecwitness.gym.bits import unpack
 from qecwitness.gym.episodes import Episode, EpisodeStore
-from qecwitness.gym.levels import Level, LevelLike, load_level
+from qecwitness.gym.levels import Level, LevelLike, level_key, load_level
 from qecwitness.gym.messages import Observation, State
 from qecwitness.gym.prompts import PromptStyle, check_style
 from qecwitness.gym.rewards import Score
@@ -22,6 +21,7 @@ from qecwitness.model.faults import Packed
 ANONYMOUS = ""
 """The client id shared by callers that give none. It has no curriculum."""
 
+# Enough episodes to spread NumPy's cost per call, and few enough that no one reset waits for long.
 _LOOKAHEAD_BITS = 1 << 16
 _MAX_LOOKAHEAD = 512
 
@@ -63,7 +63,7 @@ class Engine:
     Args:
         seed: makes the stream of episodes repeatable. Ids are random regardless.
         secret: mixed into every seed, so that whoever picks a seed cannot work out the outcomes.
-        find_level: which levels there are.
+        find_level: a server's levels, by a client's text. Without it, any level can be played.
     """
 
     def __init__(
@@ -72,27 +72,20 @@ class Engine:
         seed: int | None = None,
         secret: bytes = b"",
         store: EpisodeStore | None = None,
-        find_level: Callable[[LevelLike], Level] = load_level,
+        find_level: Callable[[str], Level] | None = None,
     ) -> None:
         check_seed(seed)
         self.store = EpisodeStore(1 << 20, math.inf) if store is None else store
         self._seed = secrets.randbits(128) if seed is None else seed
         self._secret, self._streams_opened = secret, 0
-        self._find_level = find_level
-        self._level_named = lru_cache(16)(find_level)
+        # A server never takes text for a path.
+        self._key: Callable[[LevelLike], str] = str if find_level else level_key
+        self._level = lru_cache(16)(find_level or load_level)
         self._stream = lru_cache(32)(self._open_stream)
-        self._last_circuit: Level | None = None
         self._lock = threading.Lock()
 
     def level(self, level: LevelLike) -> Level:
-        if isinstance(level, Level):
-            return level
-        if isinstance(level, str | os.PathLike):
-            return self._level_named(os.fspath(level))
-        # A circuit can change, so it is compared with a copy and cannot be a key.
-        if self._last_circuit is None or self._last_circuit.circuit != level:
-            self._last_circuit = self._find_level(level)
-        return self._last_circuit
+        return level if isinstance(level, Level) else self._level(self._key(level))
 
     def reset(
         self,
@@ -104,17 +97,15 @@ class Engine:
         seed: int | None,
     ) -> list[Observation]:
         """Only unseeded training episodes at the client's current level count for promotion."""
-        self._check_count(count)
+        self._check(count, distribution, seed)
         check_style(prompt_style)
-        check_distribution(distribution)
-        check_seed(seed)
         with self._lock:
             client = self.store.client(client_id)
             curriculum = client.curriculum
             chosen = self.level(curriculum.level if level is None else level)
             questions = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
             counts = (
-                chosen.name == curriculum.level
+                chosen.key == curriculum.level
                 and distribution == "training"
                 and seed is None
                 and client_id != ANONYMOUS
@@ -126,9 +117,9 @@ class Engine:
                 for (_, _, actual, matched), ticket in zip(questions, tickets, strict=True)
             ]
             ids = self.store.add(client, episodes)
-        name, basis = chosen.name, chosen.logical_basis
+        key, basis = chosen.key, chosen.logical_basis
         return [
-            Observation(episode_id, name, prompt, syndrome, basis)
+            Observation(episode_id, key, prompt, syndrome, basis)
             for episode_id, (prompt, syndrome, _, _) in zip(ids, questions, strict=True)
         ]
 
@@ -152,9 +143,7 @@ class Engine:
     def sample(
         self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
     ) -> Packed:
-        self._check_count(count)
-        check_distribution(distribution)
-        check_seed(seed)
+        self._check(count, distribution, seed)
         with self._lock:
             return self._stream_for(self.level(level), "compact", distribution, seed).events(count)
 
@@ -162,7 +151,12 @@ class Engine:
         with self._lock:
             chosen = self.level(level)
             events = chosen.pack(syndromes)
-            return chosen.answers(events, _match(chosen, events))
+            try:
+                return chosen.answers(events, chosen.matched_flips(events))
+            except ValueError:
+                raise InputError(
+                    f"No fault of {chosen.name} gives this syndrome. Pass one from an observation."
+                ) from None
 
     def state(self, client_id: str) -> State:
         with self._lock:
@@ -174,7 +168,9 @@ class Engine:
         with self._lock:
             self.store.close(client_id)
 
-    def _check_count(self, count: int) -> None:
+    def _check(self, count: int, distribution: Distribution, seed: int | None) -> None:
+        check_distribution(distribution)
+        check_seed(seed)
         if not 0 < count <= self.store.capacity:
             raise InputError(f"count={count} is out of range. Ask for 1 to {self.store.capacity}.")
 
@@ -193,12 +189,3 @@ class Engine:
     def _mix(self, *numbers: int) -> int:
         text = " ".join(map(hex, numbers)).encode()
         return int.from_bytes(hashlib.blake2b(text, key=self._secret, digest_size=16).digest())
-
-
-def _match(level: Level, events: Packed) -> Packed:
-    try:
-        return level.matched_flips(events)
-    except ValueError:
-        raise InputError(
-            f"No fault of {level.name} gives this syndrome. Pass one from an observation."
-        ) from None

@@ -12,8 +12,9 @@ from qecwitness.errors import InputError
 from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.rewards import Scorer
 
-MAX_CLIENTS = 10_000
-_ID_BYTES = 16
+MAX_CLIENTS = 10_000  # bounds the memory that callers with ever new ids can take
+_ID_BYTES = 16  # too many to guess
+_SLICES = 16  # expiry and eviction free this share at once, so that most calls do neither
 
 
 class UnknownEpisodeError(InputError):
@@ -49,7 +50,7 @@ class EpisodeStore:
         self.capacity, self.lifetime, self.clock = capacity, lifetime, clock
         self._episodes: dict[str, Episode] = {}
         self._clients: OrderedDict[str, ClientRecord] = OrderedDict()
-        self._next_sweep = clock() + lifetime / 16
+        self._next_sweep = clock() + lifetime / _SLICES
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -77,7 +78,7 @@ class EpisodeStore:
         # The client with the most open episodes pays, so one that floods cannot push others out.
         while (excess := len(self._episodes) + len(episodes) - self.capacity) > 0:
             most = max((each.open for each in self._clients.values()), key=len)
-            self._forget(list(islice(most, max(excess, len(most) // 16))))
+            self._forget(list(islice(most, max(excess, len(most) // _SLICES))))
         ids = os.urandom(_ID_BYTES * len(episodes)).hex(" ", _ID_BYTES).split()
         self._episodes.update(zip(ids, episodes, strict=True))
         client.open.update(dict.fromkeys(ids))
@@ -100,7 +101,7 @@ class EpisodeStore:
     def sweep(self) -> None:
         """Frees expired episodes. Cheap to call often."""
         if (now := self.clock()) >= self._next_sweep:
-            self._next_sweep = now + self.lifetime / 16
+            self._next_sweep = now + self.lifetime / _SLICES
             self._forget(
                 list(takewhile(lambda i: self._episodes[i].deadline < now, self._episodes))
             )

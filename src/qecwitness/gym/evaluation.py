@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -11,20 +12,23 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InputError, UnsupportedModelError
 from qecwitness.gym.client import DecoderClient
+from qecwitness.gym.keys import as_unicode
 from qecwitness.gym.levels import Level, LevelLike, load_level
-from qecwitness.gym.policies import BASELINES, Policy, RandomPolicy, teacher
+from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS
+from qecwitness.gym.policies import DecoderPolicy, Policy, RandomPolicy, teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.gym.sampling import Sampler, check_seed, score_shots
 from qecwitness.model.faults import Packed
 from qecwitness.reference.optimal import as_indices
 
-EXACT_SYNDROMES = 200_000
-_LOCAL_BATCH_BITS = 1 << 21
-_SERVED_BATCH_BITS = 1 << 19
-_SERVED_BATCH = 2048
+EXACT_SYNDROMES = 200_000  # at L2, the syndromes after these hardly move the bounds
+_LOCAL_BATCH_BITS = 1 << 21  # bounds the memory of a batch's texts and scores
 _NUMBERS = ("reward", *WEIGHTS)
+
+# Events, the policy's scores, and where the rival was right, which is empty if there is none.
+_Played = tuple[Packed, list[Score], NDArray[np.bool_]]
 
 
 class EpisodeMeans(Struct):
@@ -68,7 +72,12 @@ class OptimumGap(Struct):
 
 
 class PolicyEvaluation(EpisodeMeans):
-    """`nontrivial` covers the episodes with a detection event, and is None if there were none."""
+    """What `eval --json` prints.
+
+    Attributes:
+        nontrivial: over the episodes with a detection event; None if there were none.
+        versus: without correlated PyMatching on a circuit that it refuses.
+    """
 
     policy: str
     level: str
@@ -103,49 +112,51 @@ def evaluate(
     started = time.monotonic()
     level = client.level(level) if client else load_level(level)
     sampler, seeds = Sampler(level, "natural", seed), np.random.default_rng(seed)
-    correlated = teacher(level, "pymatching-correlated")
-    size = (_SERVED_BATCH_BITS if client else _LOCAL_BATCH_BITS) // level.num_detectors
-    size = min(size, _SERVED_BATCH) if client else size
+    try:
+        correlated = teacher(level, "pymatching-correlated")
+    except UnsupportedModelError:
+        correlated = None
+    size = _LOCAL_BATCH_BITS // level.num_detectors
+    if client:  # a step holds two answers to each episode, and their texts may be long
+        size = min(MAX_BATCH_BITS // 2 // level.num_detectors, MAX_BATCH // 4)
 
     totals = np.zeros((2, 1 + len(_NUMBERS)))
-    pairs = {rival: np.zeros(4, int) for rival in ("pymatching", "pymatching-correlated")}
+    pairs: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros(4, int))
     for start in range(0, episodes, size):
         count = min(size, episodes - start)
         if client:
             batch_seed = None if seed is None else int(seeds.integers(1 << 62))
-            events, scores, rival = _play(client, policy, correlated, level, count, batch_seed)
-        else:
-            shots = sampler.take(count)
-            events, scores = (
-                shots.events,
-                score_shots(level, shots, policy.answer(level, shots.events)),
+            events, scores, rival_right = _play_served(
+                client, level, count, batch_seed, policy, correlated
             )
-            rival = (correlated.predict(events) == shots.flips).all(axis=1)
+        else:
+            events, scores, rival_right = _play(sampler, count, policy, correlated)
         numbers = np.array(list(map(attrgetter(*_NUMBERS, "pymatching_correct"), scores)))
         for row, chosen in enumerate([numbers, numbers[events.any(axis=1)]]):
             totals[row] += len(chosen), *chosen[:, :-1].sum(axis=0)
         right = numbers[:, _NUMBERS.index("logical_correction")].astype(int)
-        for table, other in zip(pairs.values(), [numbers[:, -1], rival], strict=True):
-            table += np.bincount(2 * right + other.astype(int), minlength=4)
+        for rival, other in [
+            ("pymatching", numbers[:, -1]),
+            ("pymatching-correlated", rival_right),
+        ]:
+            if len(other):
+                pairs[rival] += np.bincount(2 * right + other.astype(int), minlength=4)
 
     if isinstance(policy, RandomPolicy):
         exact_syndromes = 0  # one answer to a syndrome says nothing of the next
     elif exact_syndromes is None:
-        exact_syndromes = EXACT_SYNDROMES if name in BASELINES else min(episodes, EXACT_SYNDROMES)
-    distance = (
-        _optimum_gap(policy, level, exact_syndromes)
-        if exact_syndromes and level.has_optimum
-        else None
-    )
+        quick = getattr(policy, "baseline", False)
+        exact_syndromes = EXACT_SYNDROMES if quick else min(episodes, EXACT_SYNDROMES)
+    exact = exact_syndromes and level.has_optimum
     return PolicyEvaluation(
         **asdict(_means(totals[0])),
-        policy=name,
+        policy=as_unicode(name),
         level=level.name,
         seed=seed,
-        seconds=round(time.monotonic() - started, 3),
         nontrivial=_means(totals[1]) if totals[1, 0] else None,
         versus={rival: _comparison(table.tolist()) for rival, table in pairs.items()},
-        optimum=distance,
+        optimum=_optimum_gap(policy, level, exact_syndromes) if exact else None,
+        seconds=round(time.monotonic() - started, 3),
     )
 
 
@@ -168,16 +179,29 @@ def _optimum_gap(policy: Policy, level: Level, syndromes: int) -> OptimumGap:
     return OptimumGap(optimum.error_rate, len(events), (low, high), (low / best, high / best))
 
 
-def _play(
-    client: DecoderClient, policy: Policy, rival: Policy, level: Level, count: int, seed: int | None
-) -> tuple[Packed, list[Score], NDArray[np.bool_]]:
+def _play(sampler: Sampler, count: int, policy: Policy, rival: DecoderPolicy | None) -> _Played:
+    level, shots = sampler.level, sampler.take(count)
+    scores = score_shots(level, shots, policy.answer(level, shots.events))
+    right = (rival.predict(shots.events) == shots.flips).all(axis=1) if rival else np.zeros(0, bool)
+    return shots.events, scores, right
+
+
+def _play_served(
+    client: DecoderClient,
+    level: Level,
+    count: int,
+    seed: int | None,
+    policy: Policy,
+    rival: Policy | None,
+) -> _Played:
     """Only the environment knows the outcomes, so the rival answers in the same step."""
     seen = client.reset_batch(
         count, level, prompt_style="compact", distribution="natural", seed=seed
     )
     events = level.pack([observation.syndrome for observation in seen])
-    texts = [*policy.answer(level, events), *rival.answer(level, events)]
-    scores = client.step_batch([observation.episode_id for observation in seen] * 2, texts)
+    players = [policy, rival] if rival else [policy]
+    texts = [text for player in players for text in player.answer(level, events)]
+    scores = client.step_batch([each.episode_id for each in seen] * len(players), texts)
     return events, scores[:count], np.array([s.logical_correction == 1 for s in scores[count:]])
 
 

@@ -3,17 +3,13 @@
 import re
 from typing import NamedTuple
 
+from qecwitness.gym.prose import NO_CORRECTION, PAIR, find_answer
 from qecwitness.model.gf2 import ones
 
-MAX_ANSWER_CHARS = 16_384
-NO_CORRECTION = "none"
+MAX_ANSWER_CHARS = 16_384  # bounds the time that one answer can cost a server
 
-# Every repeat is possessive or bounded, so matching never backtracks and takes linear time.
-_PAIR = r"(?<![\w.-])(\d{1,9}+) {0,3}+: {0,3}+([XYZ])\b"
-_STRICT = re.compile(rf"{_PAIR}(?:\s*+,\s*+{_PAIR})*+", re.ASCII)
-_PAIRS = re.compile(_PAIR, re.ASCII | re.IGNORECASE)
-_RUNS = re.compile(rf"{_PAIR}(?:[\s,;]++{_PAIR})*+", re.ASCII | re.IGNORECASE)
-_ENDS_IN_NONE = re.compile(rf"\b{NO_CORRECTION}\W*+\Z", re.ASCII | re.IGNORECASE)
+_STRICT = re.compile(rf"{PAIR}(?:\s*+,\s*+{PAIR})*+", re.ASCII)
+_PAIRS = re.compile(PAIR, re.ASCII)
 
 
 class Frame(NamedTuple):
@@ -42,9 +38,8 @@ _UNPARSEABLE = Parsed(None, 0.0)
 def parse_answer(text: str, num_qubits: int) -> Parsed:
     """Reads `0:X, 3:Z` or `none`.
 
-    Half compliance goes to a frame that can be recovered: the last run of pairs in other text,
-    a closing `none`, lower case, or a list with repeated qubits (multiplied) or unknown ones
-    (dropped).
+    Half compliance goes to a frame that can be recovered: one that `find_answer` finds in other
+    text, lower case, or a list with repeated qubits (multiplied) or unknown ones (dropped).
     """
     if len(text) > MAX_ANSWER_CHARS:
         return _UNPARSEABLE
@@ -53,10 +48,9 @@ def parse_answer(text: str, num_qubits: int) -> Parsed:
         return Parsed(Frame(), 1.0)
     strict = _STRICT.fullmatch(text) is not None
     if not strict:
-        if _ENDS_IN_NONE.search(text):
+        if (text := find_answer(text)) == NO_CORRECTION:
             return Parsed(Frame(), 0.5)
-        runs = [run[0] for run in _RUNS.finditer(text)]
-        text = runs[-1].upper() if runs else ""
+        text = text.upper()
     pairs = _PAIRS.findall(text)
     x = z = named = 0
     for number, pauli in pairs:

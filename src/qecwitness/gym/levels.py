@@ -5,47 +5,33 @@ import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-import pymatching
 import stim
 
 from qecwitness.errors import InputError, did_you_mean
-from qecwitness.gym import surface
+from qecwitness.gym import keys, surface
 from qecwitness.gym.bits import pack
 from qecwitness.gym.effects import Effects
 from qecwitness.gym.geometry import Geometry, describe
+from qecwitness.gym.matching import matching_decoder
 from qecwitness.gym.prompts import Prompter
+from qecwitness.gym.qubits import without_index_gaps
 from qecwitness.gym.readout import find_readout
 from qecwitness.gym.rewards import Scorer
+from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.faults import Packed
 from qecwitness.model.limits import check_size, refuse_past
 from qecwitness.model.noise import MAX_P, si1000
-from qecwitness.model.target import load_target, read_stim_file
+from qecwitness.model.target import load_target
 from qecwitness.reference import optimal
 
+# Finding the readout is an elimination, whose time grows with the product of these two.
 MAX_DETECTORS = 20_000
 MAX_MEASUREMENTS = 50_000
 
 LevelLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | Level"
-
-
-class SurfaceSpec(NamedTuple):
-    """A rotated surface code memory under SI1000 noise."""
-
-    distance: int
-    rounds: int
-    p: float
-    basis: str = "Z"
-
-    def __str__(self) -> str:
-        return f"d={self.distance},rounds={self.rounds},p={self.p},basis={self.basis}"
-
-    @property
-    def size(self) -> int:
-        """The number of detectors, give or take one."""
-        return (self.distance**2 - 1) * self.rounds
 
 
 NAMED_LEVELS = {
@@ -60,6 +46,9 @@ class Level:
     """Build one with `load_level`. Events and flips are packed as Stim and sinter pack them.
 
     Attributes:
+        name: what reports call it. Different circuits may share one, but never a `key`.
+        simulated: `circuit`, with its qubits renumbered if that makes it cheaper.
+        matched_flips: PyMatching's prediction for some events.
         target: the circuit's error model, as decoders get it and as atoms.
         logical_basis: the letter of the basis that the data are read out in; several if mixed.
     """
@@ -69,7 +58,8 @@ class Level:
         refuse_past(MAX_DETECTORS, circuit.num_detectors, "detectors", name)
         refuse_past(MAX_MEASUREMENTS, circuit.num_measurements, "measurements", name)
         self.name, self.circuit, self.spec = name, circuit, spec
-        self.target = load_target(circuit, name=name)
+        self.simulated = without_index_gaps(circuit)
+        self.target = load_target(self.simulated, name=name)
         if not self.target.decomposition.matchable:
             raise InputError(
                 f"{name} has errors that do not split into edges, so PyMatching, which two of the "
@@ -87,13 +77,24 @@ class Level:
         self.num_observables: int = circuit.num_observables
         self.logical_basis = "".join(sorted(set(self.readout.bases)))
         self.scorer = Scorer(self.effects, self.num_qubits)
-        self._matching = pymatching.Matching.from_detector_error_model(self.target.dem)
+        self.matched_flips = matching_decoder(self.target, correlated=False)
 
     def __repr__(self) -> str:
         return f"<Level {self.name}>"
 
     def __reduce__(self) -> tuple[type["Level"], tuple[object, ...]]:
         return Level, (self.name, self.circuit, self.spec)
+
+    @cached_property
+    def digest(self) -> str:
+        return keys.circuit_digest(self.circuit)
+
+    @cached_property
+    def key(self) -> str:
+        """What observations call this level, and what `load_level` takes for this very circuit."""
+        if self.spec and keys.circuit_digest(_surface_circuit(self.spec)) == self.digest:
+            return _surface_name(self.spec)
+        return keys.circuit_key(self.name, self.circuit, self.spec)
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -113,13 +114,6 @@ class Level:
     @cached_property
     def optimum(self) -> optimal.Optimum:
         return optimal.Optimum(self.target.model)
-
-    def matched_flips(self, events: Packed) -> Packed:
-        """PyMatching's prediction."""
-        flips: Packed = self._matching.decode_batch(
-            events, bit_packed_shots=True, bit_packed_predictions=True
-        )
-        return flips
 
     def answers(self, events: Packed, flips: Packed) -> list[str]:
         """For each shot, the text of the reference frame with its net syndrome and these flips."""
@@ -150,25 +144,40 @@ class Level:
 
 
 def load_level(source: LevelLike) -> Level:
-    """Takes a name, text like `d=5,rounds=3,p=0.002,basis=X`, a `.stim` file or a circuit."""
+    """Takes a name, text like `d=5,rounds=3,p=0.002,basis=X`, a `.stim` file, circuit or key."""
     if isinstance(source, Level):
         return source
+    if (key := level_key(source)) in keys.CIRCUITS:
+        name, circuit, spec = keys.CIRCUITS[key]
+        return Level(name, circuit.copy(), spec)
+    return surface_level(parse_spec(key))
+
+
+def level_key(source: LevelLike) -> str:
+    """Text that will always stand for the level that `source` is now. Caches go by it."""
+    if isinstance(source, Level):
+        return source.key
     if isinstance(source, stim.Circuit):
-        return Level("circuit", source.copy())
+        return keys.circuit_key(keys.UNNAMED, source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"level={source!r} is not a name, a path or a stim.Circuit.")
     name = os.fspath(source)
-    if name.lower().endswith(".stim"):
-        return Level(Path(name).name, read_stim_file(Path(name)))
-    return surface_level(parse_spec(name))
+    return keys.file_key(Path(name)) if keys.is_file_name(name) else name
 
 
 @lru_cache(8)
 def surface_level(spec: SurfaceSpec) -> Level:
-    name = next((name for name, named in NAMED_LEVELS.items() if named == spec), str(spec))
-    refuse_past(MAX_DETECTORS, spec.size, "detectors", name)
-    circuit = surface.memory_circuit(spec.distance, spec.rounds, spec.basis)
-    return Level(name, si1000(circuit, spec.p), spec)
+    return Level(_surface_name(spec), _surface_circuit(spec), spec)
+
+
+def _surface_name(spec: SurfaceSpec) -> str:
+    return next((name for name, named in NAMED_LEVELS.items() if named == spec), str(spec))
+
+
+@lru_cache(8)
+def _surface_circuit(spec: SurfaceSpec) -> stim.Circuit:
+    refuse_past(MAX_DETECTORS, spec.size, "detectors", _surface_name(spec))
+    return si1000(surface.memory_circuit(spec.distance, spec.rounds, spec.basis), spec.p)
 
 
 def parse_spec(name: str) -> SurfaceSpec:

@@ -3,16 +3,35 @@
 from msgspec import Struct
 
 from qecwitness.gym.curriculum import CurriculumProgress
+from qecwitness.gym.surface import SurfaceSpec
+
+# A server does one thing at a time, so no request may keep the other clients waiting for long.
+MAX_BATCH = 8192
+MAX_BATCH_BITS = 1 << 20
 
 
 class Observation(Struct, frozen=True, gc=False):
-    """All that a policy may know. `syndrome` has one bit per detector, in the circuit's order."""
+    """All that a policy may know.
+
+    Attributes:
+        level: the level's key, which any call takes for this very circuit.
+        syndrome: one bit per detector, in the circuit's order.
+    """
 
     episode_id: str
     level: str
     prompt: str
     syndrome: list[int]
     logical_basis: str
+
+
+class ServedLevel(Struct, frozen=True):
+    """A level as a server has it, with its circuit as text."""
+
+    name: str
+    key: str
+    circuit: str
+    spec: SurfaceSpec | None
 
 
 class State(Struct, frozen=True):

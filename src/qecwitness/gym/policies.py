@@ -1,17 +1,17 @@
 """What can be evaluated or learned from: baselines, references and users' decoders."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-import pymatching
 
-from qecwitness.errors import InputError, did_you_mean
+from qecwitness.errors import InputError, UnsupportedModelError, did_you_mean
 from qecwitness.gym.bits import pack, to_ints
-from qecwitness.gym.frames import NO_CORRECTION, Frame
+from qecwitness.gym.frames import Frame
 from qecwitness.gym.levels import Level
+from qecwitness.gym.matching import matching_decoder
+from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import Packed
 
 TEACHERS = ("best", "optimal", "pymatching", "pymatching-correlated")
@@ -25,16 +25,22 @@ class Policy(Protocol):
 
 
 class DecoderPolicy:
-    """Answers with the reference frame of the class that a decoder predicts."""
+    """Answers with the reference frame of the class that a decoder predicts.
 
-    def __init__(self, predict: Callable[[Packed], Packed]) -> None:
-        self.predict = predict
+    Attributes:
+        baseline: whether it is one of ours, and so known to be quick.
+    """
+
+    def __init__(self, predict: Callable[[Packed], Packed], *, baseline: bool = True) -> None:
+        self.predict, self.baseline = predict, baseline
 
     def answer(self, level: Level, events: Packed) -> list[str]:
         return level.answers(events, self.predict(events))
 
 
 class ConstantPolicy:
+    baseline = True
+
     def __init__(self, text: str) -> None:
         self._text = text
 
@@ -53,22 +59,25 @@ class RandomPolicy:
         return list(map(str, map(Frame, to_ints(pack(x)), to_ints(pack(z)))))
 
 
-def teacher(level: Level, name: str = "best") -> DecoderPolicy:
-    """A reference decoder. The best is the optimum where it fits, else correlated matching."""
+def check_teacher(name: str) -> None:
     if name not in TEACHERS:
         raise InputError(
             f"teacher={name!r} is unknown.{did_you_mean(name, TEACHERS)} "
             f"Use one of {', '.join(TEACHERS)}."
         )
-    if name == "pymatching":
-        return DecoderPolicy(level.matched_flips)
+
+
+def teacher(level: Level, name: str = "best") -> DecoderPolicy:
+    """A reference decoder. The best is the optimum, else correlated matching, else plain."""
+    check_teacher(name)
     if name == "optimal" or (name == "best" and level.has_optimum):
         return DecoderPolicy(level.optimum.predict)
-    matching = pymatching.Matching.from_detector_error_model(
-        level.target.dem, enable_correlations=True
-    )
-    options = {"bit_packed_shots": True, "bit_packed_predictions": True}
-    return DecoderPolicy(partial(matching.decode_batch, enable_correlations=True, **options))
+    if name == "pymatching-correlated":
+        return DecoderPolicy(matching_decoder(level.target, correlated=True))
+    if name == "best":
+        with suppress(UnsupportedModelError):
+            return teacher(level, "pymatching-correlated")
+    return DecoderPolicy(level.matched_flips)
 
 
 @contextmanager
@@ -87,4 +96,4 @@ def open_policy(
 
         with DecoderProcess(DecoderSpec.of(name, python=python)) as decoder:
             decoder.compile(level.target.dem_text)
-            yield DecoderPolicy(decoder.predict)
+            yield DecoderPolicy(decoder.predict, baseline=name in BASELINES)

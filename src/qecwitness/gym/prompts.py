@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from qecwitness.errors import InputError
 from qecwitness.gym.bits import unpack
 from qecwitness.gym.effects import Effects
-from qecwitness.gym.frames import NO_CORRECTION
 from qecwitness.gym.geometry import Detector, Geometry
+from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import Packed
 
 PromptStyle = Literal["geometry", "compact", "parity"]
+DEFAULT_STYLE: PromptStyle = "geometry"
 END_OF_COMPACT_PROMPT = "="
 _STYLES = get_args(PromptStyle)
 
@@ -30,7 +31,7 @@ class Prompter:
         self._events = _words(map(_event, geometry.detectors))
         self._checks = _words(check.name for check in geometry.checks if check.read_out)
 
-    def __call__(self, events: Packed, style: PromptStyle = "geometry") -> list[str]:
+    def __call__(self, events: Packed, style: PromptStyle = DEFAULT_STYLE) -> list[str]:
         check_style(style)
         if style != "geometry":
             tokens = _join_fired(events, self._tokens, "")

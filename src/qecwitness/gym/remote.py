@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.gym import keys
 from qecwitness.gym.episodes import UnknownEpisodeError
-from qecwitness.gym.levels import Level, LevelLike, SurfaceSpec
-from qecwitness.gym.messages import Observation, State
+from qecwitness.gym.levels import Level, LevelLike, level_key
+from qecwitness.gym.messages import Observation, ServedLevel, State
 from qecwitness.gym.prompts import PromptStyle
 from qecwitness.gym.rewards import Score
 from qecwitness.gym.sampling import Distribution
@@ -19,17 +20,11 @@ from qecwitness.model.faults import Packed
 from qecwitness.model.target import parse_stim
 
 _T = TypeVar("_T")
-_TIMEOUT = httpx.Timeout(120, connect=10)
+_TIMEOUT = httpx.Timeout(120, connect=10)  # a busy server may first have a level to build
 
 
 class ServerError(QecWitnessError):
     """The server could not be reached, or did not answer as this environment does."""
-
-
-class _Source(msgspec.Struct):
-    name: str
-    circuit: str
-    spec: SurfaceSpec | None
 
 
 class RemoteEngine:
@@ -44,11 +39,12 @@ class RemoteEngine:
         self._levels: dict[str, Level] = {}
 
     def level(self, level: LevelLike) -> Level:
-        if (name := _name(level)) not in self._levels:
-            source = self._call("GET", "/level", _Source, params={"name": name})
-            circuit = parse_stim(source.circuit, ".stim", source.name)
-            self._levels[name] = Level(source.name, circuit, source.spec)
-        return self._levels[name]
+        """Asks every time, since a restarted server may have another circuit under one name."""
+        served = self._call("GET", "/level", ServedLevel, params={"name": _name(level)})
+        if served.key not in self._levels:
+            circuit = parse_stim(served.circuit, ".stim", served.name)
+            self._levels[served.key] = Level(served.name, circuit, served.spec)
+        return self._levels[served.key]
 
     def reset(
         self,
@@ -120,10 +116,7 @@ class RemoteEngine:
 
 
 def _name(level: LevelLike) -> str:
-    if isinstance(level, Level):
-        return level.name
-    if isinstance(level, str | os.PathLike):
-        return os.path.basename(level)
-    raise InputError(
-        "A circuit cannot be sent to a server. Start it with: qecwitness serve --level FILE.stim"
-    )
+    """A circuit or a file goes by its content. A bare name that is no file here is the server's."""
+    if isinstance(level, str) and not os.path.dirname(level) and not os.path.lexists(level):
+        return keys.as_unicode(level)
+    return keys.as_unicode(level_key(level))

@@ -15,7 +15,7 @@ WEIGHTS = {
     "format_compliance": 0.10,
     "pymatching_beat": 0.10,
 }
-_LONGEST_REMEMBERED_TEXT = 128
+_LONGEST_REMEMBERED_TEXT = 128  # prose does not repeat, and would fill the memory
 
 
 class Score(Struct, frozen=True, gc=False):

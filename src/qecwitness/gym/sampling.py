@@ -11,11 +11,14 @@ from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
 
 Distribution = Literal["training", "natural"]
+DEFAULT_DISTRIBUTION: Distribution = "training"
 
 NATURAL_SHARE = 0.1
 """Of training episodes. The rest have a non-zero net syndrome, half in PyMatching's class 0."""
 
-_LARGEST_DRAW_BITS = 1 << 22
+_LARGEST_DRAW_BITS = 1 << 22  # bounds the memory of one draw
+_STIM_BATCH = 256  # Stim simulates this many shots for the price of one
+# Sampling this many bits, or decoding this many shots, is one unit of effort.
 _PATIENCE_BITS = 1 << 26
 _PATIENCE_DECODES = 1 << 14
 
@@ -29,7 +32,7 @@ class Shots(NamedTuple):
 
 
 def check_distribution(distribution: str) -> None:
-    if distribution not in ("training", "natural"):
+    if distribution not in get_args(Distribution):
         raise InputError(
             f"distribution={distribution!r} is unknown. Use one of {get_args(Distribution)}."
         )
@@ -44,13 +47,16 @@ class Sampler:
     """An endless stream of independent shots. Without a seed, the system's entropy seeds it."""
 
     def __init__(
-        self, level: Level, distribution: Distribution = "training", seed: int | None = None
+        self,
+        level: Level,
+        distribution: Distribution = DEFAULT_DISTRIBUTION,
+        seed: int | None = None,
     ) -> None:
         check_distribution(distribution)
         check_seed(seed)
         self.level, self._distribution = level, distribution
         self._random = np.random.default_rng(seed)
-        self._stim = level.circuit.compile_detector_sampler(
+        self._stim = level.simulated.compile_detector_sampler(
             seed=int(self._random.integers(1 << 63))
         )
         self._split = (level.num_detectors + 7) // 8
@@ -88,7 +94,7 @@ class Sampler:
         while missing > 0:
             self._refuse_if_hopeless(kind)
             expected = missing * (self._drawn + 1) // (self._found[kind] + 1)
-            size = min(expected + 256, _LARGEST_DRAW_BITS // self.level.num_detectors)
+            size = min(expected + _STIM_BATCH, _LARGEST_DRAW_BITS // self.level.num_detectors)
             events, flips = self._draw(size)
             odd = np.flatnonzero(self.level.effects.net_syndromes(events).any(axis=1))
             rows = self._rows(events[odd], flips[odd])
@@ -100,7 +106,7 @@ class Sampler:
             missing -= len(found[kind][-1])
         pools = [np.concatenate(parts) for parts in found]
         taken, pools[kind] = pools[kind][:count], pools[kind][count:]
-        self._spare = [pool[: 2 * count + 256].copy() for pool in pools]
+        self._spare = [pool[: 2 * count + _STIM_BATCH].copy() for pool in pools]
         return taken
 
     def _refuse_if_hopeless(self, kind: int) -> None:

@@ -1,5 +1,8 @@
 """An evaluation for people and for files: terminal text, JSON and plots."""
 
+import io
+import json
+import os
 from pathlib import Path
 
 import msgspec
@@ -7,12 +10,18 @@ import msgspec
 from qecwitness.errors import InputError
 from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
 from qecwitness.gym.rewards import WEIGHTS
+from qecwitness.report.console import plain
+from qecwitness.witness.format import check_writable, write_atomically
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
+_JSON_FILE, _RATES_FILE, _CHANNELS_FILE = "evaluation.json", "error_rate.png", "channels.png"
+_SOFTWARE = "qecwitness eval"
+_HEAD_BYTES = 1 << 16  # more than our JSON, or than what comes before a PNG's metadata
 
 
 def as_json(result: PolicyEvaluation) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
+    """In ASCII, so that no name in it can hold a control character."""
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(result)), indent=2)
 
 
 def as_text(result: PolicyEvaluation) -> str:
@@ -32,6 +41,8 @@ def as_text(result: PolicyEvaluation) -> str:
         f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
         for name, other in result.versus.items()
     ]
+    if "pymatching-correlated" not in result.versus:
+        lines.append("Correlated PyMatching refuses this circuit, and is left out.")
     if best := result.optimum:
         lines.append(
             f"Exact rate {_between(best.policy_error_rate)} ({best.syndromes:,} syndromes summed): "
@@ -41,19 +52,38 @@ def as_text(result: PolicyEvaluation) -> str:
     return "\n".join(lines)
 
 
-def make_folder(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
+    """Refuses a folder in which `save` would fail, or replace a file that it did not write."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder)
+        for path in (folder / name for name in (_JSON_FILE, _RATES_FILE, _CHANNELS_FILE)):
+            if os.path.lexists(path) and not _is_ours(path):
+                raise InputError(
+                    f"{path} exists, and `eval` did not write it. Move it, or choose another --out."
+                )
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Name a folder.") from None
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another.") from None
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if path.name != _JSON_FILE:
+        return f"tEXtSoftware\0{_SOFTWARE}".encode() in head
+    try:
+        fields = msgspec.json.decode(head, type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return False
+    return fields.keys() == set(PolicyEvaluation.__struct_fields__)
 
 
 def save(result: PolicyEvaluation, folder: Path) -> None:
     """Writes evaluation.json, error_rate.png and channels.png."""
     from matplotlib.figure import Figure  # slow to import, and most evaluations draw nothing
 
-    make_folder(folder)
-    (folder / "evaluation.json").write_text(as_json(result) + "\n", encoding="utf-8")
+    check_folder(folder)
     title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
 
     rates = Figure((8, 3), layout="constrained").subplots()
@@ -81,10 +111,15 @@ def save(result: PolicyEvaluation, folder: Path) -> None:
     channels.invert_yaxis()
     channels.legend(loc="lower right")
 
-    for name, axes in [("error_rate", rates), ("channels", channels)]:
-        axes.set_title(title, parse_math=False, wrap=True)
+    for name, axes in [(_RATES_FILE, rates), (_CHANNELS_FILE, channels)]:
+        # Wrapping reads dollar signs as mathematics even with parse_math off.
+        axes.set_title(plain(title).plain.replace("$", r"\$"), wrap=True)
         assert isinstance(axes.figure, Figure)
-        axes.figure.savefig(folder / f"{name}.png", dpi=150)
+        axes.figure.savefig(
+            image := io.BytesIO(), format="png", dpi=150, metadata={"Software": _SOFTWARE}
+        )
+        write_atomically(folder / name, image.getvalue())
+    write_atomically(folder / _JSON_FILE, f"{as_json(result)}\n".encode())
 
 
 def _subsets(result: PolicyEvaluation) -> dict[str, EpisodeMeans]:

@@ -10,6 +10,23 @@ import stim
 _CORNERS = {"X": [(1, 0), (0, 0), (1, 1), (0, 1)], "Z": [(1, 0), (1, 1), (0, 0), (0, 1)]}
 
 
+class SurfaceSpec(NamedTuple):
+    """A rotated surface code memory under SI1000 noise."""
+
+    distance: int
+    rounds: int
+    p: float
+    basis: str = "Z"
+
+    def __str__(self) -> str:
+        return f"d={self.distance},rounds={self.rounds},p={self.p},basis={self.basis}"
+
+    @property
+    def size(self) -> int:
+        """The number of detectors, give or take one."""
+        return (self.distance**2 - 1) * self.rounds
+
+
 class Plaquette(NamedTuple):
     """A check. `visits` has its data qubit in each of the four CZ layers, or None."""
 

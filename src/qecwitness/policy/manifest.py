@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 
 from qecwitness.errors import InputError
-from qecwitness.gym.levels import Level, SurfaceSpec
+from qecwitness.gym.levels import Level
 from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.target import read_stim_file, read_text_file
 from qecwitness.witness.format import decode_versioned, write_atomically
 

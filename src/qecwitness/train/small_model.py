@@ -7,9 +7,9 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from qecwitness.errors import InputError
-from qecwitness.gym.frames import NO_CORRECTION
 from qecwitness.gym.levels import Level
 from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.train.recipes import HEAD_SIZE, Recipe
 
 _END, _UNKNOWN = "<end>", "<unknown>"

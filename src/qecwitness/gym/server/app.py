@@ -24,6 +24,7 @@ from qecwitness.gym.server import environment
 from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.routes import build_router
 
+# Room for the largest batch of ordinary answers, and for the longest single one.
 MAX_BODY_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 1 << 20
 
@@ -75,9 +76,9 @@ def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
         try:
             listener.bind((host, port))
             listener.listen()
-        except OSError as error:
+        except (OSError, TypeError) as error:  # the second is for a host that is no name
             raise InputError(
-                f"Cannot listen on {host}:{port}: {error.strerror}. Change --port or --host."
+                f"Cannot listen on {host}:{port}: {error}. Change --port or --host."
             ) from None
         shown = f"[{host}]" if ":" in host else host
         print(f"Serving on http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)

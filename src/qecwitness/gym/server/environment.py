@@ -14,20 +14,20 @@ from openenv.core.env_server import interfaces, types
 
 from qecwitness.errors import InputError
 from qecwitness.gym.engine import ANONYMOUS, Engine
-from qecwitness.gym.prompts import PromptStyle
-from qecwitness.gym.sampling import Distribution
+from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
+from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
 
 session_client: ContextVar[str] = ContextVar("session_client", default=ANONYMOUS)
 """The client id of the WebSocket connection being served, if any."""
 
-MAX_NAME_CHARS = 255
+MAX_NAME_CHARS = 300  # the longest file name, and a digest
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
 
 
 class _ResetOptions(msgspec.Struct, forbid_unknown_fields=True):
     level: _Name | None = None
-    prompt_style: PromptStyle = "geometry"
-    distribution: Distribution = "training"
+    prompt_style: PromptStyle = DEFAULT_STYLE
+    distribution: Distribution = DEFAULT_DISTRIBUTION
     seed: int | None = None
     client_id: _Name | None = None
     episode_id: _Name | None = None  # OpenEnv may offer one; a chosen id could be guessed

@@ -10,13 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from qecwitness.errors import InputError
 from qecwitness.gym.engine import ANONYMOUS, Engine
-from qecwitness.gym.prompts import PromptStyle
-from qecwitness.gym.sampling import Distribution
+from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS, ServedLevel
+from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
+from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
 from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.environment import MAX_NAME_CHARS, DecodingState, state_of
-
-MAX_BATCH = 8192
-MAX_BATCH_BITS = 1 << 20
 
 _Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
 _Batched = Field(max_length=MAX_BATCH, fail_fast=True)
@@ -41,12 +39,12 @@ class BatchSample(_Request):
     count: Annotated[int, Field(ge=1, le=MAX_BATCH)]
     level: _Name | None = None
     client_id: _Name = ANONYMOUS
-    distribution: Distribution = "training"
+    distribution: Distribution = DEFAULT_DISTRIBUTION
     seed: int | None = None
 
 
 class BatchReset(BatchSample):
-    prompt_style: PromptStyle = "geometry"
+    prompt_style: PromptStyle = DEFAULT_STYLE
 
 
 class BatchStep(_Request):
@@ -92,8 +90,8 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
     async def level(name: _Name) -> Response:
         """A level's Stim circuit, and the names and places of its qubits, checks and detectors."""
         found = engine.level(name)
-        source = {"name": found.name, "circuit": str(found.circuit), "spec": found.spec}
-        return _json(source | {"geometry": found.geometry})
+        served = ServedLevel(found.name, found.key, str(found.circuit), found.spec)
+        return _json(msgspec.structs.asdict(served) | {"geometry": found.geometry})
 
     @router.post("/decode")
     async def decode(request: Decode) -> Response:
