@@ -142,9 +142,9 @@ def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
     started = time.process_time()
     low, high = (load_level(stim.Circuit(text.format(q=q))) for q in (2, 16_777_215))
     assert high.simulated.num_qubits == 3
-    events = Sampler(high, "natural").take(1000).events
+    events, flips, _ = Sampler(high, "natural").take(1000)
     assert high.target.dem == low.target.dem
-    assert high.prompts(events) == low.prompts(events)
+    assert high.answers(events, flips) == low.answers(events, flips)
     assert high.readout.qubits == (0, 1, 16_777_215)
     assert time.process_time() - started < 2
 

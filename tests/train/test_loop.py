@@ -1,6 +1,7 @@
 """From `test` to training and back."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from qecwitness.model.gf2 import mask_of
 from qecwitness.policy import load_policy
 from qecwitness.train import sft, train
 from qecwitness.train.logs import read_records
+from qecwitness.train.witnesses import witness_events
 
 
 def findings(policy, out):
@@ -65,6 +67,12 @@ def test_grpo_takes_witnesses_as_episodes(undertrained, caught, tmp_path):
     train("grpo", undertrained.level, tmp_path, witnesses=[caught[1]["witness"]], **options)
     records = read_records(tmp_path / "metrics.jsonl")
     assert next(r for r in records if "loss" in r)["level_mix"]["witnesses"] == 1 / 16
+
+
+def test_a_folders_witnesses_are_known_by_their_content(undertrained, caught, tmp_path):
+    shutil.copy(caught[1]["witness"], tmp_path / "renamed.json")
+    (tmp_path / "results-1.json").write_text('{"format": 1, "runs": []}')
+    assert len(witness_events([tmp_path], undertrained.level)) == 1
 
 
 def test_a_witness_of_another_circuit_is_refused(caught, tmp_path):

@@ -46,6 +46,11 @@ def is_file_name(name: str) -> bool:
     return name.lower().endswith(".stim")
 
 
+def names_a_circuit(name: str) -> bool:
+    """Whether a level's name is that of a user's circuit, and so says nothing of its content."""
+    return name == UNNAMED or is_file_name(name)
+
+
 def as_unicode(name: str) -> str:
     """Replaces the bytes of a file name that are not UTF-8, which JSON cannot hold."""
     return os.fsencode(name).decode(errors="replace")

@@ -1,11 +1,22 @@
-"""Whether a noise model is the one that a policy was trained on."""
+"""Whether a level or a noise model is the one that a policy was trained on."""
 
 import math
 
+from qecwitness.gym.levels import Level
 from qecwitness.model.faults import FaultModel
 
 # Stim prints a circuit's probabilities with six digits, and users round further.
 _TOLERANCE = 1e-3
+
+
+def level_difference(expected: Level, given: Level) -> str | None:
+    """Also whether a frame means the same on both, which a noise model does not say."""
+    if problem := difference(expected.target.model, given.target.model):
+        return problem
+    ours, theirs = expected.readout, given.readout
+    if (ours.checks, ours.observables) != (theirs.checks, theirs.observables):
+        return "numbers its data qubits in another way"
+    return None if ours.bases == theirs.bases else "reads its data qubits out in another basis"
 
 
 def difference(expected: FaultModel, given: FaultModel) -> str | None:

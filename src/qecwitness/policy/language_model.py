@@ -1,22 +1,24 @@
 """Between text and tokens: the one place that words a prompt for a model and reads its reply."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedModel
 
 from qecwitness.gym.frames import Frame
 from qecwitness.gym.levels import Level
 
-_TOKENS_PER_BATCH = 1 << 13
+_TOKENS_PER_BATCH = 1 << 13  # bounds the memory of a pretrained model's logits and cache
 
-# `generate` drops a mask that hides nothing, and then warns about the padding of finished rows.
-logging.getLogger("transformers.modeling_utils").addFilter(
-    lambda record: "passing in an `attention_mask`" not in record.getMessage()
-)
+
+def in_chat_template(tokenizer: Any, prompts: Sequence[str]) -> list[str]:
+    """Each prompt as a user's turn, or as it is if the tokenizer has no template."""
+    if not tokenizer.chat_template:
+        return list(prompts)
+    chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+    return list(tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True))
 
 
 class LanguageModel:
@@ -24,20 +26,14 @@ class LanguageModel:
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self.tokenizer = model, tokenizer
-
-    def wrap(self, prompts: Sequence[str]) -> list[str]:
-        """Puts each prompt into the model's chat template, if it has one."""
-        if not self.tokenizer.chat_template:
-            return list(prompts)
-        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
-        wrapped: list[str] = self.tokenizer.apply_chat_template(
-            chats, tokenize=False, add_generation_prompt=True
-        )
-        return wrapped
+        # `generate` drops a mask that hides nothing, and then warns about finished rows' padding.
+        for module in model.modules():
+            if isinstance(module, PreTrainedModel):
+                vars(module)["warn_if_padding_and_no_attention_mask"] = lambda *_: None
 
     def prompt_tokens(self, prompts: Sequence[str]) -> list[list[int]]:
-        """The tokens that TRL's GRPOTrainer makes of the wrapped prompts."""
-        texts, start = self.wrap(prompts), self.tokenizer.bos_token
+        """The tokens that TRL's GRPOTrainer makes of the prompts in their chat template."""
+        texts, start = in_chat_template(self.tokenizer, prompts), self.tokenizer.bos_token
         return self._encode(texts, special=start is None or not texts[0].startswith(start))
 
     def answer_tokens(self, answers: Sequence[str]) -> list[list[int]]:
@@ -78,8 +74,6 @@ class LanguageModel:
         mask = np.arange(width, 0, -1) <= np.array(list(map(len, prompts)))[:, None]
         config = GenerationConfig(  # type: ignore[no-untyped-call]
             do_sample=False,
-            # Models ship penalties for prose, and a frame repeats its Pauli letter on purpose.
-            repetition_penalty=1.0,
             max_new_tokens=max_tokens,
             pad_token_id=pad,
             eos_token_id=self.tokenizer.eos_token_id,

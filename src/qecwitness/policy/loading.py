@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qecwitness.errors import InputError, MissingExtraError
+from msgspec.structs import replace
+
+from qecwitness.errors import InputError
+from qecwitness.policy.libraries import first_line, train_extra
 
 if TYPE_CHECKING:
     from qecwitness.policy.trained import TrainedPolicy
@@ -17,8 +19,13 @@ _POLICY_FILES = ("*.json", "*.stim", "*.safetensors", "*.jinja", "*.txt", "*.mod
 
 
 def is_policy(name: str) -> bool:
-    """Whether `name` is a folder, or has the form of a Hub id, `owner/name`."""
-    return os.path.isdir(name) or (bool(_HUB_ID.fullmatch(name)) and not os.path.exists(name))
+    """Whether `name` is a folder or has the form of a Hub id, `owner/name`.
+
+    A bare name must hold a model, so that a folder called `fusion_blossom` hides no decoder.
+    """
+    if os.path.isdir(name):
+        return os.sep in name or any(Path(name).glob("*config.json"))
+    return bool(_HUB_ID.fullmatch(name)) and not os.path.exists(name)
 
 
 def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
@@ -29,9 +36,10 @@ def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
     manifest, level = read_manifest(folder, os.fspath(name))
     with train_extra():
         from qecwitness.policy.trained import TrainedPolicy
-        from qecwitness.policy.weights import load_saved
+        from qecwitness.policy.weights import load_saved, runnable_attention
 
-    return TrainedPolicy(os.fspath(name), manifest, level, *load_saved(folder, manifest))
+    manifest = replace(manifest, attention=runnable_attention(manifest.attention))
+    return TrainedPolicy(os.fspath(name), manifest, level, load_saved(folder, manifest))
 
 
 def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:
@@ -50,21 +58,3 @@ def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:
             f"{name} is no folder here, and the Hugging Face Hub did not give it: "
             f"{first_line(error)} Check the path or the id."
         ) from None
-
-
-@contextmanager
-def train_extra() -> Iterator[None]:
-    """Guards imports of the training stack, and switches off its usage reports."""
-    try:
-        from huggingface_hub import constants
-
-        # The variable is read only once, on import, which may have happened already.
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError("train", error.name) from None
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")[:300] + "."

@@ -14,6 +14,8 @@ from qecwitness.witness.format import decode_versioned, write_atomically
 FORMAT = 1
 MANIFEST_FILE = "policy.json"
 CIRCUIT_FILE = "circuit.stim"
+ATTENTIONS = ("eager", "sdpa", "flex_attention", *(f"flash_attention_{n}" for n in (2, 3, 4)))
+"""Those that are installed code. Transformers takes other names for code on the Hub."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,7 +26,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         surface: that level's distance, rounds, p and basis, unless it is a user's circuit.
         base: the pretrained model that it came from; None for one trained from scratch.
         lora_rank: 0 if the folder holds all weights, and not an adapter for `base`.
-        attention: the name of Transformers' attention implementation, or None for its default.
+        attention: one of `ATTENTIONS`, or None for Transformers' default.
     """
 
     format: int = FORMAT
@@ -35,6 +37,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     lora_rank: int = 0
     load_in_4bit: bool = False
     attention: str | None = None
+
+
+def check_attention(attention: object, where: str) -> None:
+    if attention is not None and attention not in ATTENTIONS:
+        raise InputError(
+            f"{where} asks for attention={attention!r}, and code is never fetched for a model. "
+            f"Change it to one of {', '.join(ATTENTIONS)}."
+        )
 
 
 def write_manifest(folder: Path, manifest: Manifest, level: Level) -> None:
@@ -58,4 +68,5 @@ def read_manifest(folder: Path, name: str) -> tuple[Manifest, Level]:
         raise InputError(
             f"{MANIFEST_FILE} of {name} is damaged: {error}. Restore it from a copy."
         ) from None
+    check_attention(manifest.attention, f"{MANIFEST_FILE} of {name}")
     return manifest, Level(manifest.level, read_stim_file(folder / CIRCUIT_FILE), manifest.surface)

@@ -1,16 +1,14 @@
 """A trained model that answers syndromes. It sees the prompt, and no decoder takes part."""
 
-from typing import Any
-
 from qecwitness.errors import UnsupportedModelError
 from qecwitness.gym.bits import from_ints, to_ints
 from qecwitness.gym.levels import Level
 from qecwitness.model.faults import FaultModel, Packed
-from qecwitness.policy.compatibility import difference
+from qecwitness.policy.compatibility import difference, level_difference
 from qecwitness.policy.language_model import LanguageModel
 from qecwitness.policy.manifest import CIRCUIT_FILE, Manifest
 
-_REMEMBERED_SYNDROMES = 1 << 20
+_REMEMBERED_SYNDROMES = 1 << 20  # about 100 MB
 
 
 class TrainedPolicy:
@@ -21,10 +19,10 @@ class TrainedPolicy:
     """
 
     def __init__(
-        self, name: str, manifest: Manifest, level: Level, model: Any, tokenizer: Any
+        self, name: str, manifest: Manifest, level: Level, language_model: LanguageModel
     ) -> None:
         self.name, self.manifest, self.level = name, manifest, level
-        self.language_model = LanguageModel(model, tokenizer)
+        self.language_model = language_model
         self._max_tokens = self.language_model.longest_answer(level)
         self._said: dict[int, str] = {}
         self._accepted = level
@@ -32,10 +30,7 @@ class TrainedPolicy:
     def answer(self, level: Level, events: Packed) -> list[str]:
         """The generated text for each row of packed detection events."""
         if level is not self._accepted:
-            problem = difference(self.level.target.model, level.target.model)
-            if not problem and level.readout.checks != self.level.readout.checks:
-                problem = "numbers its data qubits in another way"
-            self._refuse(level.name, problem)
+            self._refuse(level.name, level_difference(self.level, level))
             self._accepted = level
         if len(self._said) > _REMEMBERED_SYNDROMES:
             self._said.clear()

@@ -1,22 +1,20 @@
 """Loads models and tokenizers. Only safetensors are read, and no code from a model is run."""
 
-import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+import transformers.utils
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 from transformers.utils.logging import disable_progress_bar
 
-from qecwitness.errors import InputError
-from qecwitness.policy.loading import first_line, train_extra
+from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.policy import safety
+from qecwitness.policy.language_model import LanguageModel, in_chat_template
+from qecwitness.policy.libraries import first_line, import_bitsandbytes, train_extra
 from qecwitness.policy.manifest import Manifest
-
-_ADAPTER_FILE = "adapter_model.safetensors"
 
 
 def fast_dtype() -> torch.dtype:
@@ -27,18 +25,11 @@ def fast_dtype() -> torch.dtype:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def import_bitsandbytes() -> None:
-    """Imports it before TRL or PEFT do, when it would fetch a kernel from the Hub and run it."""
-    kernels = sys.modules.pop("kernels", None)
-    sys.modules["kernels"] = None  # type: ignore[assignment]
-    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    try:
-        with train_extra():
-            import bitsandbytes  # noqa: F401
-    finally:
-        del sys.modules["kernels"]
-        if kernels is not None:
-            sys.modules["kernels"] = kernels
+def runnable_attention(attention: str | None) -> str | None:
+    """The default in place of a flash attention that is not installed. The weights suit both."""
+    flash = f"is_{attention}_available".replace("attention", "attn")
+    missing = str(attention).startswith("flash") and not getattr(transformers.utils, flash)()
+    return None if missing else attention
 
 
 def load_model(source: str, manifest: Manifest) -> Any:
@@ -47,13 +38,15 @@ def load_model(source: str, manifest: Manifest) -> Any:
     dtype = fast_dtype() if on_gpu and manifest.lora_rank else torch.float32
     options: dict[str, Any] = {}
     if manifest.load_in_4bit:
+        import_bitsandbytes()
         options["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=dtype,
         )
-    with _explaining(source):
+    with loading(source):
+        safety.check_model(source)
         model: Any = AutoModelForCausalLM.from_pretrained(
             source,
             dtype=dtype,
@@ -63,6 +56,12 @@ def load_model(source: str, manifest: Manifest) -> Any:
             trust_remote_code=False,
             **options,
         )
+    # A stored one could choose a decoding strategy or a cache that is fetched or compiled. Models
+    # also ship penalties for prose, and a frame repeats its Pauli letter on purpose.
+    tokens = ("bos_token_id", "eos_token_id", "pad_token_id")
+    model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
+        **{name: getattr(model.generation_config, name) for name in tokens}
+    )
     # On some processors, one pass in eval mode would repack 4-bit weights for good, into a layout
     # that gives wrong gradients.
     for module in model.modules():
@@ -72,36 +71,46 @@ def load_model(source: str, manifest: Manifest) -> Any:
 
 
 def load_tokenizer(source: str) -> Any:
-    with _explaining(source):
+    with loading(source):
+        safety.check_tokenizer(source)
         tokenizer: Any = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        # A chat template runs in Jinja's sandbox. One that tries to leave it fails here.
+        in_chat_template(tokenizer, ["?"])
     if tokenizer.eos_token is None:
         raise InputError(f"{source} has no end-of-text token. Choose a causal language model.")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return tokenizer
 
 
-def load_saved(folder: Path, manifest: Manifest, *, trainable: bool = False) -> tuple[Any, Any]:
+def load_saved(folder: Path, manifest: Manifest, *, trainable: bool = False) -> LanguageModel:
     """The model and tokenizer of a policy's folder."""
     tokenizer = load_tokenizer(str(folder))
     if not manifest.lora_rank:
-        return load_model(str(folder), manifest), tokenizer
+        return LanguageModel(load_model(str(folder), manifest), tokenizer)
     import_bitsandbytes()
     with train_extra():
         from peft import PeftModel  # slow to import, and a small policy does without
 
-    if manifest.base is None or not (folder / _ADAPTER_FILE).is_file():
-        raise InputError(f"{folder} lacks {_ADAPTER_FILE} or its base. Restore it from a copy.")
-    base = load_model(manifest.base, manifest)
-    with _explaining(str(folder)):
-        return PeftModel.from_pretrained(base, folder, is_trainable=trainable), tokenizer
+    if manifest.base is None:
+        raise InputError(f"{folder} does not name its adapter's base. Restore it from a copy.")
+    with loading(str(folder)):
+        safety.check_adapter(folder)
+        model = PeftModel.from_pretrained(
+            load_model(manifest.base, manifest), folder, is_trainable=trainable
+        )
+    return LanguageModel(model, tokenizer)
 
 
 @contextmanager
-def _explaining(source: str) -> Iterator[None]:
+def loading(source: str) -> Iterator[None]:
+    """Surrounds every load of a model's files."""
     disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
-        yield
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        with safety.no_fetched_code():
+            yield
+    except QecWitnessError:
+        raise
+    except Exception as error:  # a damaged file can make the libraries raise any kind
         raise InputError(
             f"Cannot load {source}: {first_line(error)} It must be a causal language model with "
             "safetensors weights and a tokenizer, which supports the options given."

@@ -1,6 +1,7 @@
 """A run's folder: what it was started with, and the checkpoint that it can resume from."""
 
 import fcntl
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,14 +11,17 @@ from typing import Any
 
 import msgspec
 
-from qecwitness.errors import InputError
+from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.gym import keys
 from qecwitness.model.target import read_text_file
-from qecwitness.policy.manifest import MANIFEST_FILE
-from qecwitness.witness.format import write_atomically
+from qecwitness.policy.libraries import first_line
+from qecwitness.policy.manifest import CIRCUIT_FILE, MANIFEST_FILE
+from qecwitness.witness.format import check_writable, write_atomically
 
 FORMAT = 1
 RUN_FILE = "run.json"
 PROGRESS_FILE = "progress.json"
+_KEPT_CHECKPOINTS = 2
 
 
 class _Options(msgspec.Struct):
@@ -38,9 +42,23 @@ class RunProgress(msgspec.Struct):
     cpu_seconds: float = 0.0
 
 
+@contextmanager
+def writing(out: Path) -> Iterator[None]:
+    """Surrounds writes alone: torch, safetensors and tokenizers each fail in a way of their own."""
+    try:
+        yield
+    except QecWitnessError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot write in {out}: {first_line(error)} Make room there and repeat the command, "
+            "or choose another --out folder."
+        ) from None
+
+
 def earlier_defaults(out: Path) -> dict[str, Any]:
     """The settings that the run in `out`, if there is one, is not known to have been given."""
-    if not (out / RUN_FILE).is_file():
+    if not os.path.isfile(out / RUN_FILE):
         return {}
     given = _read(out / RUN_FILE, _Options).given
     earlier = _read(out / RUN_FILE, dict[str, Any])
@@ -49,22 +67,44 @@ def earlier_defaults(out: Path) -> dict[str, Any]:
 
 def check_usable(out: Path, settings: dict[str, Any]) -> None:
     """Refuses a folder that holds anything but a run with these very settings."""
-    if not (out / RUN_FILE).is_file():
-        if out.exists() and (not out.is_dir() or any(not _is_draft(f) for f in out.iterdir())):
-            raise InputError(f"{out} exists and is not a training run. Choose a new --out folder.")
-        return
+    with writing(out):
+        if not (out / RUN_FILE).is_file():
+            if out.exists() and (not out.is_dir() or not all(map(_is_draft, out.iterdir()))):
+                raise _not_a_run(out)
+        else:
+            _check_same_run(out, {"format": FORMAT} | settings)
+        if not is_complete(out):
+            check_writable(out)
+
+
+def _check_same_run(out: Path, settings: dict[str, Any]) -> None:
     earlier = _read(out / RUN_FILE, dict[str, Any])
+    if (settings.keys() & {"format", "stage", "circuit"}) - earlier.keys():
+        raise _not_a_run(out)
+    if all(keys.names_a_circuit(str(each.get("level"))) for each in (earlier, settings)):
+        del earlier["level"]  # the digest decides, so the file may have been renamed
     # A setting that a later release added is missing from an earlier run, and is no change.
     changes = [
         f"{name}={earlier[name]!r}, not {value!r}"
-        for name, value in ({"format": FORMAT} | settings).items()
+        for name, value in settings.items()
         if earlier.get(name, value) != value
     ]
-    if changes or "format" not in earlier:
+    if changes:
         raise InputError(
-            f"{out} holds another run ({'; '.join(changes) or 'not of qecwitness'}). Repeat its "
-            "command to resume it, or choose a new --out folder."
+            f"{out} holds another run ({'; '.join(changes)}). Repeat its command, on the same "
+            "circuit, to resume it, or choose a new --out folder."
         )
+    circuit = out / CIRCUIT_FILE
+    if (
+        circuit.exists()
+        and not is_complete(out)
+        and keys.digest(circuit.read_bytes().removesuffix(b"\n")) != earlier["circuit"]
+    ):
+        raise InputError(f"{circuit} is not this run's, which would replace it. Move it.")
+
+
+def _not_a_run(out: Path) -> InputError:
+    return InputError(f"{out} exists and is not a training run. Choose a new --out folder.")
 
 
 @contextmanager
@@ -76,7 +116,9 @@ def claim(out: Path, settings: dict[str, Any], given: list[str]) -> Iterator[Non
         write_atomically(out / RUN_FILE, content, replace=False)
     except FileExistsError:
         check_usable(out, settings)
-    with (out / RUN_FILE).open("r+b") as file:
+    with writing(out):
+        file = (out / RUN_FILE).open("r+b")
+    with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -90,16 +132,21 @@ def is_complete(folder: Path) -> bool:
     return (folder / MANIFEST_FILE).is_file()
 
 
-def last_checkpoint(out: Path) -> Path | None:
-    """The latest whole checkpoint. One that a kill cut short is removed."""
-    found = {}
-    for folder in out.iterdir():
-        if step := re.fullmatch(r"checkpoint-(\d+)", folder.name):
-            if is_complete(folder):
-                found[int(step[1])] = folder
-            else:
-                shutil.rmtree(folder)
-    return found[max(found)] if found else None
+def prune_checkpoints(out: Path) -> Path | None:
+    """Removes old checkpoints and any that a kill cut short, and gives the latest.
+
+    The trainer's own pruning would also remove a user's `checkpoint-100-best`.
+    """
+    with writing(out):
+        found = {
+            int(step[1]): folder
+            for folder in out.iterdir()
+            if (step := re.fullmatch(r"checkpoint-(\d+)", folder.name))
+        }
+        whole = [found[step] for step in sorted(found) if is_complete(found[step])]
+        for folder in set(found.values()) - set(whole[-_KEPT_CHECKPOINTS:]):
+            shutil.rmtree(folder)
+    return whole[-1] if whole else None
 
 
 def read_progress(folder: Path) -> RunProgress:
@@ -118,5 +165,5 @@ def _is_draft(file: Path) -> bool:
 def _read(path: Path, kind: Any) -> Any:
     try:
         return msgspec.json.decode(read_text_file(path), type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}. Choose a new --out folder.") from None

@@ -12,6 +12,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from qecwitness.gym.policies import teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.gym.sampling import Shots, score_shots
+from qecwitness.policy.language_model import in_chat_template
 from qecwitness.train.monitor import commonest_share
 from qecwitness.train.run import TrainingRun
 from qecwitness.train.witnesses import rehearsed
@@ -19,14 +20,14 @@ from qecwitness.train.witnesses import rehearsed
 START_FOLDER = "start"
 
 
-def grpo_trainer(run: TrainingRun, checkpoint_steps: int) -> Any:
+def grpo_trainer(run: TrainingRun) -> Any:
     recipe, language_model = run.recipe, run.language_model
     if recipe.beta and not recipe.lora_rank:
         # Without an adapter to switch off, TRL loads the KL reference from the model's path.
         run.save(run.out / START_FOLDER)
         language_model.model.config.name_or_path = str(run.out / START_FOLDER)
     config = GRPOConfig(
-        **run.trainer_options(checkpoint_steps),
+        **run.trainer_options(),
         per_device_train_batch_size=recipe.batch_size,
         num_generations=recipe.generations,
         max_completion_length=language_model.longest_answer(run.schedule.target),
@@ -99,19 +100,20 @@ class EpisodeGroups:
 
     def _episodes(self, step: int) -> list[dict[str, Any]]:
         run, style = self._run, self._run.recipe.prompt_style
+        tokenizer = run.language_model.tokenizer
         level, events = run.schedule.level_at(step), self._witnesses.events
         due = rehearsed(len(events), step, self.per_step) if level is run.schedule.target else []
         run.level_mix.update({level.name: self.per_step - len(due), "witnesses": len(due)})
         episodes = run.client.reset_batch(
             self.per_step, level, prompt_style=style, seed=run.seed_for("training", step)
         )
-        prompts = run.language_model.wrap([episode.prompt for episode in episodes])
+        prompts = in_chat_template(tokenizer, [episode.prompt for episode in episodes])
         rows: list[dict[str, Any]] = [
             {"prompt": prompt, "episode_id": episode.episode_id, "witness": None, "step": step}
             for prompt, episode in zip(prompts, episodes, strict=True)
         ]
         for row, turn in zip(rows, due, strict=False):
-            (prompt,) = run.language_model.wrap(level.prompts(events[turn : turn + 1], style))
+            (prompt,) = in_chat_template(tokenizer, level.prompts(events[turn : turn + 1], style))
             row.update(prompt=prompt, episode_id=None, witness=turn)
         return rows
 

@@ -1,6 +1,5 @@
 """Starts or resumes a run. Wrong input is refused before the run's folder is made."""
 
-import hashlib
 import os
 import time
 from collections.abc import Sequence
@@ -12,16 +11,19 @@ import msgspec
 
 from qecwitness.errors import InputError
 from qecwitness.gym.client import DecoderClient
+from qecwitness.gym.keys import digest
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.policies import teacher
-from qecwitness.policy.loading import locate, train_extra
+from qecwitness.policy.compatibility import level_difference
+from qecwitness.policy.libraries import train_extra
+from qecwitness.policy.loading import locate
 from qecwitness.policy.manifest import MANIFEST_FILE, Manifest, read_manifest
 from qecwitness.train import folder, recipes
 from qecwitness.train.logs import METRICS_FILE, Record, announce, open_wandb, read_records
 from qecwitness.train.schedule import LevelSchedule, path_to
 from qecwitness.train.witnesses import with_missed_single_faults, witness_events
 
-_TRIAL_EPISODES = 32
+_TRIAL_EPISODES = 32  # enough that some are of each class
 _WIDTH_PER_THREAD = 64
 """Narrower matrices are too small to share out well."""
 
@@ -60,20 +62,24 @@ def train(
     if threads is not None and threads < 1:
         raise InputError(f"threads={threads} is out of range. Give 1 or more.")
     given = recipes.with_preset(preset, options)
-    given["model"], start = _find_start(os.fspath(given["model"]))
+    given["model"] = model = os.fspath(given["model"])
+    # A folder that happens to be called "small" is a model like any other, if it is asked for.
+    if os.path.isdir(model) and (model != recipes.SMALL or options.get("model")):
+        given["model"] = os.path.realpath(model)  # so that it is the same from any folder
+    start, start_level = _find_start(given["model"])
     with ExitStack() as stack:
         client = stack.enter_context(DecoderClient(url))
         target = client.level(level)
         kept = folder.earlier_defaults(out)
         recipe = recipes.resolve(stage, target, start and start[1], given, kept)
-        if recipe.teacher == "optimal":
-            teacher(target, "optimal")  # refuses a level that is too large
+        if recipe.teacher != "best":
+            teacher(target, recipe.teacher)  # refuses a level that it cannot decode
         client.sample(_TRIAL_EPISODES, target, seed=0)  # refuses one that cannot be balanced
         events = witness_events(list(map(Path, witnesses)), target)
         settings = msgspec.to_builtins(recipe) | {
             "level": target.name,
-            "circuit": _digest(str(target.circuit).encode()),
-            "witnesses": _digest(events.tobytes()) if len(events) else None,
+            "circuit": target.digest,
+            "witnesses": digest(events.tobytes()) if len(events) else None,
         }
         folder.check_usable(out, settings)
         if folder.is_complete(out):
@@ -87,7 +93,7 @@ def train(
             from qecwitness.train.fitting import fit
             from qecwitness.train.run import TrainingRun, open_model
 
-        first = start[1].level if start else None
+        first = start_level.key if start_level else None
         levels = path_to(target, client, first) if recipe.curriculum else [target]
         if recipe.model != recipes.SMALL:
             announce(f"Loading {recipe.model}")
@@ -99,10 +105,8 @@ def train(
         stack.callback(torch.set_num_threads, available)
         torch.set_num_threads(threads or max(1, min(available, useful)))
         if len(events):
-            if first == target.name:
-                policy = TrainedPolicy(
-                    recipe.model, manifest, target, language_model.model, language_model.tokenizer
-                )
+            if start_level and not level_difference(start_level, target):
+                policy = TrainedPolicy(recipe.model, manifest, target, language_model)
                 # A weaker teacher would pass on its own wrong answers while these are put right.
                 taught = teacher(target, recipe.teacher).predict
                 events = with_missed_single_faults(events, target, policy.predict, taught)
@@ -118,20 +122,16 @@ def train(
     return _result(out, target)
 
 
-def _find_start(model: str) -> tuple[str, tuple[Path, Manifest] | None]:
-    """The model's name from any working directory, and a policy's folder and manifest."""
+def _find_start(model: str) -> tuple[tuple[Path, Manifest] | None, Level | None]:
+    """The folder and manifest of `model`, and its level, if it is a trained policy."""
     if model == recipes.SMALL:
-        return model, None
+        return None, None
     place = locate(model, [MANIFEST_FILE, "config.json"])
-    name = str(place.resolve()) if os.path.isdir(model) else model
     if not (place / MANIFEST_FILE).exists() and not (place / folder.RUN_FILE).exists():
-        return name, None
-    place = locate(name)
-    return name, (place, read_manifest(place, model)[0])
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+        return None, None
+    place = locate(model)
+    manifest, level = read_manifest(place, model)
+    return (place, manifest), level
 
 
 def _result(out: Path, level: Level) -> TrainingResult:

@@ -1,14 +1,15 @@
 """Where a run's measurements go: JSON Lines files, the terminal, and W&B on request."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from qecwitness.errors import InputError, MissingExtraError
-from qecwitness.policy.loading import first_line
+from qecwitness.policy.libraries import first_line
+from qecwitness.report.console import make_console, plain
+from qecwitness.train.folder import writing
 from qecwitness.witness.format import write_atomically
 
 METRICS_FILE = "metrics.jsonl"
@@ -19,12 +20,15 @@ Record = dict[str, Any]
 
 def read_records(path: Path) -> list[Record]:
     """Leaves out a last line that a kill cut short."""
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [msgspec.json.decode(line) for line in lines]
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        return [msgspec.json.decode(line, type=Record) for line in lines]
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Restore it, or delete it.") from None
 
 
 def announce(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    make_console(stderr=True).print(plain(message), soft_wrap=True)
 
 
 class RunLog:
@@ -55,7 +59,7 @@ class RunLog:
         announce(f"warning: {message}")
 
     def _append(self, name: str, records: list[Record]) -> None:
-        with (self._out / name).open("ab") as file:
+        with writing(self._out), (self._out / name).open("ab") as file:
             file.write(_lines(records))
 
 

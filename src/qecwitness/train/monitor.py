@@ -11,20 +11,20 @@ from transformers import TrainerCallback
 
 from qecwitness.gym.curriculum import WINDOW
 from qecwitness.gym.levels import Level
-from qecwitness.gym.messages import Observation
+from qecwitness.gym.messages import MAX_BATCH_BITS, Observation
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.policy.manifest import write_manifest
 from qecwitness.train import plots
-from qecwitness.train.folder import RunProgress, write_progress
+from qecwitness.train.folder import RunProgress, prune_checkpoints, write_progress
 from qecwitness.train.logs import Record, RunLog, announce
 from qecwitness.train.run import TrainingRun
 
-_EVALUATIONS = 10
-_STEPS_BETWEEN_PLAYS = 25
-_EPISODES_PER_REQUEST = 1000
-_SAMPLES = 8
-_COLLAPSE_SHARE, _COLLAPSE_PROMPTS = 0.9, 4
-_SECONDS_BETWEEN_CHECKPOINTS = 60
+_EVALUATIONS = 10  # enough for a curve
+_STEPS_BETWEEN_PLAYS = 25  # generating answers costs several steps' time
+_EPISODES_PER_REQUEST = 1000  # whose answers fit in a server's largest body
+_SAMPLES = 8  # a screenful
+_COLLAPSE_SHARE, _COLLAPSE_PROMPTS = 0.9, 4  # fewer prompts may rightly share one answer
+_SECONDS_BETWEEN_CHECKPOINTS = 60  # the most work that a kill can cost
 
 
 def commonest_share(answers: Sequence[str]) -> tuple[str, float]:
@@ -94,12 +94,13 @@ class Monitor(TrainerCallback):
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
         write_progress(folder, self.progress(state.global_step))
         write_manifest(folder, self._run.manifest, self._run.schedule.target)
+        prune_checkpoints(self._run.out)
         self._saved = time.monotonic()
         if self._saved - self._drawn > _SECONDS_BETWEEN_CHECKPOINTS:
             plots.draw(self._run.out)
             self._drawn = self._saved
 
-    def evaluate(self, step: int) -> Record:
+    def evaluate(self, step: int) -> None:
         """Always on the same episodes of the target level, which training does not draw from."""
         run = self._run
         episodes, answers, scores = self._play(
@@ -136,16 +137,16 @@ class Monitor(TrainerCallback):
         )
         if step and (warning := collapse_warning([e.prompt for e in episodes], answers)):
             self._log.warn(step, warning)
-        return record
 
     def _play(
         self, level: Level, count: int, purpose: str, step: int = 0
     ) -> tuple[list[Observation], list[str], list[Score]]:
         client, language_model = self._run.client, self._run.language_model
         episodes, answers, scores = [], [], []
-        for start in range(0, count, _EPISODES_PER_REQUEST):
+        size = min(_EPISODES_PER_REQUEST, MAX_BATCH_BITS // level.num_detectors)
+        for start in range(0, count, size):
             batch = client.reset_batch(
-                min(_EPISODES_PER_REQUEST, count - start),
+                min(size, count - start),
                 level,
                 prompt_style=self._run.recipe.prompt_style,
                 seed=self._run.seed_for(purpose, step, start),

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+# As published, and as in torch.optim.Muon.
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5

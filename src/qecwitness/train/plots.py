@@ -1,12 +1,15 @@
 """Draws a run's metrics.jsonl."""
 
+import io
 from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from qecwitness.gym.rewards import WEIGHTS
+from qecwitness.report.console import plain
 from qecwitness.train.logs import METRICS_FILE, Record, read_records
+from qecwitness.witness.format import write_atomically
 
 PLOT_FILE = "training.png"
 _COLUMNS = 3
@@ -66,9 +69,11 @@ def draw(out: Path) -> None:
         )
         order = list(dict.fromkeys(name for record in trained for name in record["level_mix"]))
         shares = [[record["level_mix"].get(name, 0) for record in trained] for name in order]
-        axes.stackplot(_column(trained, "step"), shares, labels=order)
+        labels = [plain(name).plain.replace("$", r"\$") for name in order]
+        axes.stackplot(_column(trained, "step"), shares, labels=labels)
         axes.legend(fontsize="small")
-    figure.savefig(out / PLOT_FILE, dpi=90)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=90)
+    write_atomically(out / PLOT_FILE, image.getvalue())
 
 
 def _column(records: list[Record], name: str) -> list[float]:

@@ -7,15 +7,16 @@ import msgspec
 
 from qecwitness.errors import InputError, did_you_mean
 from qecwitness.gym.levels import Level
-from qecwitness.gym.policies import TEACHERS
+from qecwitness.gym.policies import check_teacher
 from qecwitness.gym.prompts import PromptStyle
-from qecwitness.policy.manifest import Manifest
+from qecwitness.policy.manifest import Manifest, check_attention
 
 Stage = Literal["sft", "grpo"]
 SMALL = "small"
 """What `model` is for a model trained from scratch."""
 
 HEAD_SIZE = 32
+"""The width of each attention head of the small model."""
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -160,11 +161,8 @@ def _check_ranges(recipe: Recipe) -> None:
             raise InputError(f"{name}={value} is out of range. Give a number above 0.")
     if recipe.width % HEAD_SIZE:
         raise InputError(f"width={recipe.width} cannot be split. Give a multiple of {HEAD_SIZE}.")
-    if recipe.teacher not in TEACHERS:
-        raise InputError(
-            f"teacher={recipe.teacher!r} is unknown.{did_you_mean(recipe.teacher, TEACHERS)} "
-            f"Use one of {', '.join(TEACHERS)}."
-        )
+    check_teacher(recipe.teacher)
+    check_attention(recipe.attention, "The run")
     completions = recipe.batch_size * recipe.accumulate
     if recipe.stage == "grpo" and completions % recipe.generations:
         raise InputError(

@@ -15,15 +15,16 @@ from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level
 from qecwitness.model.faults import Packed
 from qecwitness.policy.language_model import LanguageModel
+from qecwitness.policy.libraries import import_bitsandbytes
 from qecwitness.policy.manifest import Manifest, write_manifest
 from qecwitness.policy.weights import (
     fast_dtype,
-    import_bitsandbytes,
     load_model,
     load_saved,
     load_tokenizer,
 )
 from qecwitness.train import small_model
+from qecwitness.train.folder import writing
 from qecwitness.train.recipes import SMALL, Recipe
 from qecwitness.train.schedule import LevelSchedule
 
@@ -57,7 +58,7 @@ class TrainingRun:
         entropy = [self.recipe.seed, _PURPOSES.index(purpose), self.recipe.stage == "grpo", *place]
         return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0] >> 1)
 
-    def trainer_options(self, checkpoint_steps: int) -> dict[str, Any]:
+    def trainer_options(self) -> dict[str, Any]:
         recipe, on_gpu, dtype = self.recipe, torch.cuda.is_available(), fast_dtype()
         return {
             "output_dir": str(self.out),
@@ -77,8 +78,7 @@ class TrainingRun:
             # It trades time for memory, which only a large model on a GPU is short of.
             "activation_checkpointing": on_gpu and not self.small,
             "logging_steps": max(1, min(recipe.steps // 50, 100)),
-            "save_steps": checkpoint_steps,
-            "save_total_limit": 2,
+            "save_steps": max(10, recipe.steps // 10),
             "report_to": "none",
             "disable_tqdm": True,
             "dataloader_pin_memory": False,
@@ -89,8 +89,9 @@ class TrainingRun:
     def save(self, folder: Path) -> None:
         """Makes `folder` a policy. The manifest goes last, and marks it as complete."""
         adapters = {"selected_adapters": ["default"]} if self.manifest.lora_rank else {}
-        self.language_model.model.save_pretrained(folder, **adapters)
-        self.language_model.tokenizer.save_pretrained(folder)
+        with writing(folder):
+            self.language_model.model.save_pretrained(folder, **adapters)
+            self.language_model.tokenizer.save_pretrained(folder)
         write_manifest(folder, self.manifest, self.schedule.target)
 
 
@@ -111,16 +112,16 @@ def open_model(
         attention=recipe.attention,
     )
     if start:
-        model, tokenizer = load_saved(start[0], manifest, trainable=True)
+        saved = load_saved(start[0], manifest, trainable=True)
         if manifest.base is None:
-            tokenizer = small_model.add_words(model, tokenizer, levels, recipe.prompt_style)
-    elif manifest.base is None:
-        model, tokenizer = small_model.new_model(recipe, levels)
-    else:
-        tokenizer, model = load_tokenizer(manifest.base), load_model(manifest.base, manifest)
-        if rank := manifest.lora_rank:
-            lora = LoraConfig(
-                task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear"
-            )
-            model = get_peft_model(model, lora)
+            small_model.add_words(saved, levels, recipe.prompt_style)
+        return manifest, saved
+    if manifest.base is None:
+        return manifest, small_model.new_model(recipe, levels)
+    tokenizer, model = load_tokenizer(manifest.base), load_model(manifest.base, manifest)
+    if rank := manifest.lora_rank:
+        lora = LoraConfig(
+            task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear"
+        )
+        model = get_peft_model(model, lora)
     return manifest, LanguageModel(model, tokenizer)

@@ -15,9 +15,9 @@ _MOST_OF_A_RUN = 0.1
 def path_to(target: Level, client: DecoderClient, first: str | None) -> list[Level]:
     """The named levels from `first`, or from the easiest, up to `target`."""
     names = list(THRESHOLDS)
-    if target.name not in names or (first is not None and first not in names):
+    if target.key not in names or (first is not None and first not in names):
         return [target]
-    earlier = names[names.index(first or names[0]) : names.index(target.name)]
+    earlier = names[names.index(first or names[0]) : names.index(target.key)]
     return [*map(client.level, earlier), target]
 
 
@@ -31,9 +31,7 @@ class LevelSchedule:
     def __init__(self, levels: Sequence[Level], steps: int) -> None:
         self.levels, self.target = levels, levels[-1]
         self.starts = [index * int(steps * _MOST_OF_A_RUN) for index in range(len(levels))]
-        self._curricula = {level: Curriculum() for level in levels[:-1]}
-        for level, curriculum in self._curricula.items():
-            curriculum.level = level.name
+        self._curricula = {level: Curriculum(level.key) for level in levels[:-1]}
 
     def level_at(self, step: int) -> Level:
         return self.levels[bisect_right(self.starts, step) - 1]
@@ -44,6 +42,6 @@ class LevelSchedule:
             return
         for ticket, score in zip(curriculum.issue(len(scores)), scores, strict=True):
             curriculum.record(ticket, score.logical_correction)
-        if curriculum.level != level.name:
+        if curriculum.level != level.key:
             following = self.levels.index(level) + 1
             self.starts[following] = min(self.starts[following], next_step)

@@ -16,6 +16,8 @@ from qecwitness.reference.matching import ClassBound, relaxations
 _FLATTENING = 0.4
 """A syndrome that came n times is chosen in proportion to n to this power."""
 
+# In nats: a close gap counts fully, and each _GAP_SCALE beyond it costs a factor of e. The cap
+# keeps a weight above zero where the other class is impossible.
 _CLOSE_GAP, _GAP_SCALE, _WIDEST_GAP = 5.0, 3.0, 300.0
 
 

@@ -21,18 +21,19 @@ from qecwitness.train.run import TrainingRun
 from qecwitness.train.selection import Selector, source_of
 from qecwitness.train.witnesses import rehearsed
 
-_POOL_EXAMPLES = 1 << 15
-_SHOTS_PER_EXAMPLE = 12
-_LEAST_SHOTS = 1 << 14
+# These decide which examples a step gets, so a change also changes how a stored run resumes.
+_POOL_EXAMPLES = 1 << 15  # spreads the cost of labelling and tokenizing over many steps
+_SHOTS_PER_EXAMPLE = 12  # most natural shots are empty or easy, and are passed over
+_LEAST_SHOTS = 1 << 14  # so that even a short run meets rare syndromes
 _BITS_PER_REQUEST = 1 << 19  # within a server's limits
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.05  # Muon's steps do not shrink with the gradient, so weights would only grow
 
 
-def sft_trainer(run: TrainingRun, checkpoint_steps: int) -> Any:
+def sft_trainer(run: TrainingRun) -> Any:
     recipe, model = run.recipe, run.language_model.model
     # A row stands for a batch, which is made when it is due: its level is not known before.
     config = SFTConfig(
-        **run.trainer_options(checkpoint_steps),
+        **run.trainer_options(),
         per_device_train_batch_size=1,
         train_sampling_strategy="sequential",
         dataset_kwargs={"skip_prepare_dataset": True},

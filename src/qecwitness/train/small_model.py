@@ -10,13 +10,15 @@ from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
 from qecwitness.gym.prompts import PromptStyle
 from qecwitness.gym.prose import NO_CORRECTION
+from qecwitness.policy.language_model import LanguageModel
+from qecwitness.policy.safety import no_fetched_code
 from qecwitness.train.recipes import HEAD_SIZE, Recipe
 
 _END, _UNKNOWN = "<end>", "<unknown>"
 _LEAST_POSITIONS = 160  # room to go on to L3_stretch later
 
 
-def new_model(recipe: Recipe, levels: Sequence[Level]) -> tuple[Any, Any]:
+def new_model(recipe: Recipe, levels: Sequence[Level]) -> LanguageModel:
     """GPT-2's fused LayerNorm and learned positions make it a quarter quicker than Llama."""
     tokenizer = _tokenizer([_END, _UNKNOWN], levels, recipe.prompt_style)
     config = AutoConfig.for_model(
@@ -37,21 +39,21 @@ def new_model(recipe: Recipe, levels: Sequence[Level]) -> tuple[Any, Any]:
     )
     try:
         build: Any = AutoModelForCausalLM.from_config
-        return build(config, attn_implementation=recipe.attention), tokenizer
+        with no_fetched_code():
+            return LanguageModel(build(config, attn_implementation=recipe.attention), tokenizer)
     except (ValueError, ImportError) as error:
         raise InputError(f"attention={recipe.attention!r}: {error} Try eager or sdpa.") from None
 
 
-def add_words(model: Any, tokenizer: Any, levels: Sequence[Level], style: PromptStyle) -> Any:
-    """Makes room in a trained small model for the words of new levels. Gives the new tokenizer."""
-    if _positions(levels, style) > model.config.n_positions:
+def add_words(small: LanguageModel, levels: Sequence[Level], style: PromptStyle) -> None:
+    """Makes room in a trained small model for the words of new levels."""
+    if _positions(levels, style) > small.model.config.n_positions:
         raise InputError(
             f"The prompts of {levels[-1].name} are too long for this model. Leave out --model."
         )
-    known = tokenizer.get_vocab()
-    tokenizer = _tokenizer(sorted(known, key=known.get), levels, style)
-    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    return tokenizer
+    known = small.tokenizer.get_vocab()
+    small.tokenizer = _tokenizer(sorted(known, key=known.get), levels, style)
+    small.model.resize_token_embeddings(len(small.tokenizer), mean_resizing=False)
 
 
 def _positions(levels: Sequence[Level], style: PromptStyle) -> int:

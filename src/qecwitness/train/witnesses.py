@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from qecwitness.errors import InputError
@@ -11,6 +12,7 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
+from qecwitness.model.target import read_text_file
 from qecwitness.policy.compatibility import difference
 from qecwitness.train.logs import announce
 from qecwitness.witness.decoder import read_case, read_script
@@ -24,7 +26,7 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     """The distinct packed syndromes of the witnesses in these files and folders."""
     syndromes = set()
     for path in paths:
-        files = sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]
+        files = sorted(filter(_may_be_witness, path.glob("*.json"))) if path.is_dir() else [path]
         if not files:
             announce(f"warning: {path} holds no witnesses.")
         for file in files:
@@ -41,6 +43,15 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
                 raise not_a_witness(file, "its syndrome names a detector that the model lacks")
             syndromes.add(mask_of(witness.syndrome))
     return from_ints(sorted(syndromes), level.num_detectors)
+
+
+def _may_be_witness(file: Path) -> bool:
+    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
+    try:
+        content = msgspec.json.decode(read_text_file(file))
+    except (msgspec.DecodeError, RecursionError):
+        return True
+    return isinstance(content, dict) and "case" in content
 
 
 def with_missed_single_faults(
