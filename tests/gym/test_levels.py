@@ -124,6 +124,11 @@ def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
         assert set(parity.split()) <= set(level.prompts.vocabulary("parity"))
 
 
+def test_a_level_whose_weights_pymatching_refuses_is_not_played():
+    with pytest.raises(InputError, match="PyMatching refuses"):
+        Sampler(load_level(stim.Circuit(str(RINGS).replace("(0.05)", "(1)")))).take(1)
+
+
 def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
     text = """
         R 0 1 {q}
@@ -158,7 +163,6 @@ def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
         ("d=1", "out of range"),
         ("d=3,p=nan", "out of range"),
         ("d=1001", "the limit is"),
-        (stim.Circuit(str(RINGS).replace("(0.05)", "(1)")), "PyMatching refuses"),
         ("missing.stim", "Cannot read"),
         (generated("color_code:memory_xyz", 7), "PyMatching"),
         (stim.Circuit("X_ERROR(0.1) 0\nMPP Z0*Z1\nOBSERVABLE_INCLUDE(0) rec[-1]"), "not a memory"),

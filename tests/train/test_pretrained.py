@@ -40,8 +40,9 @@ def test_lora_sft_then_grpo(tmp_path, chat_model, quick_level, four_bit):
 @pytest.mark.parametrize("stage", ["sft", "grpo"])
 def test_a_resumed_adapter_is_that_of_its_checkpoint(tmp_path, chat_model, quick_level, stage):
     common = {"batch_size": 4, "eval_episodes": 1, "learning_rate": 0.02, "prompt_style": "compact"}
+    # Long enough that sampled answers are often frames: with no reward, GRPO changes nothing.
     start = train(
-        "sft", quick_level, tmp_path / "start", model=chat_model, steps=15, **common
+        "sft", quick_level, tmp_path / "start", model=chat_model, steps=80, **common
     ).folder
     out = train(stage, quick_level, tmp_path / "out", model=start, steps=3, **common).folder
     finished, first = (load_file(f / "adapter_model.safetensors") for f in (out, start))

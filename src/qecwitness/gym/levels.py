@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -48,7 +48,6 @@ class Level:
     Attributes:
         name: what reports call it. Different circuits may share one, but never a `key`.
         simulated: `circuit`, with its qubits renumbered if that makes it cheaper.
-        matched_flips: PyMatching's prediction for some events.
         target: the circuit's error model, as decoders get it and as atoms.
         logical_basis: the letter of the basis that the data are read out in; several if mixed.
     """
@@ -77,7 +76,6 @@ class Level:
         self.num_observables: int = circuit.num_observables
         self.logical_basis = "".join(sorted(set(self.readout.bases)))
         self.scorer = Scorer(self.effects, self.num_qubits)
-        self.matched_flips = matching_decoder(self.target, correlated=False)
 
     def __repr__(self) -> str:
         return f"<Level {self.name}>"
@@ -114,6 +112,11 @@ class Level:
     @cached_property
     def optimum(self) -> optimal.Optimum:
         return optimal.Optimum(self.target.model)
+
+    @cached_property
+    def matched_flips(self) -> Callable[[Packed], Packed]:
+        """PyMatching's prediction. Call it as `level.matched_flips(events)`."""
+        return matching_decoder(self.target, correlated=False)
 
     def answers(self, events: Packed, flips: Packed) -> list[str]:
         """For each shot, the text of the reference frame with its net syndrome and these flips."""
