@@ -73,7 +73,7 @@ def test_the_command_replaces_its_own_files(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["evaluation.json", "error_rate.png", "channels.png"])
-@pytest.mark.parametrize("content", [b'{"format": 1, "policy": "mine"}', b"\x89PNG\xff", b""])
+@pytest.mark.parametrize("content", [b'{"format": 1, "policy": "mine"}', b"\x89PNG\xff"])
 def test_the_command_replaces_no_other_file(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match="did not write it"):

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from qecwitness.errors import InputError
 from qecwitness.gym import Sampler, load_level
+from qecwitness.gym.rewards import Scorer
 from qecwitness.policy import load_policy
 from qecwitness.train import train
 from qecwitness.train.logs import read_records
@@ -38,11 +39,17 @@ def test_lora_sft_then_grpo(tmp_path, chat_model, quick_level, four_bit):
 
 
 @pytest.mark.parametrize("stage", ["sft", "grpo"])
-def test_a_resumed_adapter_is_that_of_its_checkpoint(tmp_path, chat_model, quick_level, stage):
+def test_a_resumed_adapter_is_that_of_its_checkpoint(
+    tmp_path, chat_model, quick_level, stage, monkeypatch
+):
+    # This model writes no frames, and with no reward GRPO would change nothing.
+    score = Scorer.score
+    monkeypatch.setattr(
+        Scorer, "score", lambda s, text, *rest: score(s, f"{len(text) % 9}:X", *rest)
+    )
     common = {"batch_size": 4, "eval_episodes": 1, "learning_rate": 0.02, "prompt_style": "compact"}
-    # Long enough that sampled answers are often frames: with no reward, GRPO changes nothing.
     start = train(
-        "sft", quick_level, tmp_path / "start", model=chat_model, steps=80, **common
+        "sft", quick_level, tmp_path / "start", model=chat_model, steps=15, **common
     ).folder
     out = train(stage, quick_level, tmp_path / "out", model=start, steps=3, **common).folder
     finished, first = (load_file(f / "adapter_model.safetensors") for f in (out, start))

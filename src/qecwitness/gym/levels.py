@@ -17,10 +17,10 @@ from qecwitness.gym.effects import Effects
 from qecwitness.gym.geometry import Geometry, describe
 from qecwitness.gym.matching import matching_decoder
 from qecwitness.gym.prompts import Prompter
-from qecwitness.gym.qubits import without_index_gaps
 from qecwitness.gym.readout import find_readout
 from qecwitness.gym.rewards import Scorer
 from qecwitness.gym.surface import SurfaceSpec
+from qecwitness.model.circuits import compacted
 from qecwitness.model.faults import Packed
 from qecwitness.model.limits import check_size, refuse_past
 from qecwitness.model.noise import MAX_P, si1000
@@ -57,8 +57,8 @@ class Level:
         refuse_past(MAX_DETECTORS, circuit.num_detectors, "detectors", name)
         refuse_past(MAX_MEASUREMENTS, circuit.num_measurements, "measurements", name)
         self.name, self.circuit, self.spec = name, circuit, spec
-        self.simulated = without_index_gaps(circuit)
-        self.target = load_target(self.simulated, name=name)
+        self.simulated = compacted(circuit)[0]
+        self.target = load_target(circuit, name=name)
         if not self.target.decomposition.matchable:
             raise InputError(
                 f"{name} has errors that do not split into edges, so PyMatching, which two of the "

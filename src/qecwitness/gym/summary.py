@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from pathlib import Path
 
 import msgspec
@@ -11,12 +10,13 @@ from qecwitness.errors import InputError
 from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
 from qecwitness.gym.rewards import WEIGHTS
 from qecwitness.report.console import plain
-from qecwitness.witness.format import check_writable, write_atomically
+from qecwitness.witness.format import check_replaceable, write_atomically
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
 _JSON_FILE, _RATES_FILE, _CHANNELS_FILE = "evaluation.json", "error_rate.png", "channels.png"
 _SOFTWARE = "qecwitness eval"
-_HEAD_BYTES = 1 << 16  # more than our JSON, or than what comes before a PNG's metadata
+_OUR_JSON = rb'\{\n  "episodes": \d+,\n  "logical_errors": \d+,\n  "logical_error_rate": '
+_OUR_PLOT = rb"(?s)\x89PNG.*tEXtSoftware\0" + _SOFTWARE.encode()
 
 
 def as_json(result: PolicyEvaluation) -> str:
@@ -55,28 +55,11 @@ def as_text(result: PolicyEvaluation) -> str:
 def check_folder(folder: Path) -> None:
     """Refuses a folder in which `save` would fail, or replace a file that it did not write."""
     try:
-        check_writable(folder)
-        for path in (folder / name for name in (_JSON_FILE, _RATES_FILE, _CHANNELS_FILE)):
-            if os.path.lexists(path) and not _is_ours(path):
-                raise InputError(
-                    f"{path} exists, and `eval` did not write it. Move it, or choose another --out."
-                )
+        check_replaceable(folder / _JSON_FILE, _OUR_JSON)
+        check_replaceable(folder / _RATES_FILE, _OUR_PLOT)
+        check_replaceable(folder / _CHANNELS_FILE, _OUR_PLOT)
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another.") from None
-
-
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if path.name != _JSON_FILE:
-        return f"tEXtSoftware\0{_SOFTWARE}".encode() in head
-    try:
-        fields = msgspec.json.decode(head, type=dict[str, msgspec.Raw])
-    except (ValueError, RecursionError):
-        return False
-    return fields.keys() == set(PolicyEvaluation.__struct_fields__)
 
 
 def save(result: PolicyEvaluation, folder: Path) -> None:

@@ -8,6 +8,7 @@ from transformers import PrinterCallback
 from qecwitness.policy import safety
 from qecwitness.policy.libraries import train_extra
 from qecwitness.policy.weights import loading
+from qecwitness.report.console import complain
 from qecwitness.train import plots
 from qecwitness.train.folder import (
     RunProgress,
@@ -16,7 +17,7 @@ from qecwitness.train.folder import (
     write_progress,
     writing,
 )
-from qecwitness.train.logs import RunLog, announce
+from qecwitness.train.logs import RunLog
 from qecwitness.train.monitor import Monitor
 from qecwitness.train.run import TrainingRun
 
@@ -28,7 +29,7 @@ def fit(run: TrainingRun, wandb_run: Any, began: tuple[float, float]) -> None:
         with loading(str(checkpoint)):
             safety.check_checkpoint(checkpoint)
         run.schedule.starts = earlier.starts
-        announce(f"Resuming from step {earlier.step}.")
+        complain(f"Resuming from step {earlier.step}.")
     monitor = Monitor(run, RunLog(run.out, earlier.step, wandb_run), earlier, began)
     if not checkpoint and recipe.steps:
         monitor.evaluate(0)

@@ -18,8 +18,9 @@ from qecwitness.policy.compatibility import level_difference
 from qecwitness.policy.libraries import train_extra
 from qecwitness.policy.loading import locate
 from qecwitness.policy.manifest import MANIFEST_FILE, Manifest, read_manifest
+from qecwitness.report.console import complain
 from qecwitness.train import folder, recipes
-from qecwitness.train.logs import METRICS_FILE, Record, announce, open_wandb, read_records
+from qecwitness.train.logs import METRICS_FILE, Record, open_wandb, read_records
 from qecwitness.train.schedule import LevelSchedule, path_to
 from qecwitness.train.witnesses import with_missed_single_faults, witness_events
 
@@ -83,7 +84,7 @@ def train(
         }
         folder.check_usable(out, settings)
         if folder.is_complete(out):
-            announce(f"{out} is finished already.")
+            complain(f"{out} is finished already.")
             return _result(out, target)
 
         with train_extra():
@@ -96,7 +97,7 @@ def train(
         first = start_level.key if start_level else None
         levels = path_to(target, client, first) if recipe.curriculum else [target]
         if recipe.model != recipes.SMALL:
-            announce(f"Loading {recipe.model}")
+            complain(f"Loading {recipe.model}")
         manifest, language_model = open_model(recipe, start, levels)
         available = torch.get_num_threads()
         useful = (
@@ -110,7 +111,7 @@ def train(
                 # A weaker teacher would pass on its own wrong answers while these are put right.
                 taught = teacher(target, recipe.teacher).predict
                 events = with_missed_single_faults(events, target, policy.predict, taught)
-            announce(f"Syndromes to rehearse: {len(events)}")
+            complain(f"Syndromes to rehearse: {len(events)}")
         stack.enter_context(folder.claim(out, settings, sorted(given)))
         wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
         schedule = LevelSchedule(levels, recipe.steps)

@@ -8,7 +8,7 @@ import msgspec
 
 from qecwitness.errors import InputError, MissingExtraError
 from qecwitness.policy.libraries import first_line
-from qecwitness.report.console import make_console, plain
+from qecwitness.report.console import complain
 from qecwitness.train.folder import writing
 from qecwitness.witness.format import write_atomically
 
@@ -25,10 +25,6 @@ def read_records(path: Path) -> list[Record]:
         return [msgspec.json.decode(line, type=Record) for line in lines]
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it, or delete it.") from None
-
-
-def announce(message: str) -> None:
-    make_console(stderr=True).print(plain(message), soft_wrap=True)
 
 
 class RunLog:
@@ -56,7 +52,7 @@ class RunLog:
 
     def warn(self, step: int, message: str) -> None:
         self.metrics({"kind": "warning", "step": step, "message": message})
-        announce(f"warning: {message}")
+        complain(f"warning: {message}")
 
     def _append(self, name: str, records: list[Record]) -> None:
         with writing(self._out), (self._out / name).open("ab") as file:

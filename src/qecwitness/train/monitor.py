@@ -14,9 +14,10 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.messages import MAX_BATCH_BITS, Observation
 from qecwitness.gym.rewards import WEIGHTS, Score
 from qecwitness.policy.manifest import write_manifest
+from qecwitness.report.console import complain
 from qecwitness.train import plots
 from qecwitness.train.folder import RunProgress, prune_checkpoints, write_progress
-from qecwitness.train.logs import Record, RunLog, announce
+from qecwitness.train.logs import Record, RunLog
 from qecwitness.train.run import TrainingRun
 
 _EVALUATIONS = 10  # enough for a curve
@@ -65,7 +66,7 @@ class Monitor(TrainerCallback):
         level = schedule.level_at(step)
         if level is not self._level:
             self._level = level
-            announce(f"step {step}: on to {level.name}")
+            complain(f"step {step}: on to {level.name}")
         # GRPO's own answers count for promotion. SFT gives none, so the policy plays for it.
         if (
             recipe.stage == "sft"
@@ -130,7 +131,7 @@ class Monitor(TrainerCallback):
                 )
             ]
         )
-        announce(
+        complain(
             f"step {step}/{run.recipe.steps}, {record['seconds']:.0f} s: held-out reward "
             f"{record['reward']:.4f}, logical {record['rewards/logical_correction/mean']:.4f}, "
             f"format {record['rewards/format_compliance/mean']:.4f}"

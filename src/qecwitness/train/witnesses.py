@@ -14,7 +14,7 @@ from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
 from qecwitness.model.target import read_text_file
 from qecwitness.policy.compatibility import difference
-from qecwitness.train.logs import announce
+from qecwitness.report.console import complain
 from qecwitness.witness.decoder import read_case, read_script
 from qecwitness.witness.format import load_witness, not_a_witness
 
@@ -28,7 +28,7 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     for path in paths:
         files = sorted(filter(_may_be_witness, path.glob("*.json"))) if path.is_dir() else [path]
         if not files:
-            announce(f"warning: {path} holds no witnesses.")
+            complain(f"warning: {path} holds no witnesses.")
         for file in files:
             witness = load_witness(file)
             if witness.subject != "decoder":
