@@ -1,4 +1,5 @@
 import re
+import time
 
 import numpy as np
 import pymatching
@@ -121,6 +122,36 @@ def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
         odd = geometry.split("odd net parity: ")[1].split("\n")[0].replace("no checks", "")
         assert parity.split() == [*compact.split()[:-1], *odd.replace(",", "").split(), "="]
         assert set(parity.split()) <= set(level.prompts.vocabulary("parity"))
+
+
+def test_a_level_whose_weights_pymatching_refuses_is_not_played():
+    with pytest.raises(InputError, match="PyMatching refuses"):
+        Sampler(load_level(stim.Circuit(str(RINGS).replace("(0.05)", "(1)")))).take(1)
+
+
+def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
+    text = """
+        R 0 1 {q}
+        MPAD 0
+        REPEAT 2 {{
+            X_ERROR(0.1) 0 1 {q}
+            E(0.05) X{q}
+        }}
+        MPP(0.05) !Z1*Z{q}
+        DETECTOR rec[-1] rec[-2]
+        M 0 1 !{q}
+        DETECTOR rec[-3] rec[-2]
+        DETECTOR rec[-2] rec[-1] rec[-4]
+        OBSERVABLE_INCLUDE(0) rec[-1]
+    """
+    started = time.process_time()
+    low, high = (load_level(stim.Circuit(text.format(q=q))) for q in (2, 16_777_215))
+    assert high.simulated.num_qubits == 3
+    events, flips, _ = Sampler(high, "natural").take(1000)
+    assert high.target.dem == low.target.dem
+    assert high.answers(events, flips) == low.answers(events, flips)
+    assert high.readout.qubits == (0, 1, 16_777_215)
+    assert time.process_time() - started < 2
 
 
 @pytest.mark.parametrize(

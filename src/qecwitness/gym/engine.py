@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -11,8 +10,8 @@ from itertools import repeat
 
 from qecwitness.errors import InputError
 from qecwitness.gym.bits import unpack
-from qecwitness.gym.ledger import Episode, Ledger
-from qecwitness.gym.levels import Level, LevelLike, load_level
+from qecwitness.gym.episodes import Episode, EpisodeStore
+from qecwitness.gym.levels import Level, LevelLike, level_key, load_level
 from qecwitness.gym.messages import Observation, State
 from qecwitness.gym.prompts import PromptStyle, check_style
 from qecwitness.gym.rewards import Score
@@ -22,24 +21,25 @@ from qecwitness.model.faults import Packed
 ANONYMOUS = ""
 """The client id shared by callers that give none. It has no curriculum."""
 
+# Enough episodes to spread NumPy's cost per call, and few enough that no one reset waits for long.
 _LOOKAHEAD_BITS = 1 << 16
 _MAX_LOOKAHEAD = 512
 
 # Prompt, syndrome bits, and the effects of the real error and of PyMatching's frame.
-_Posed = tuple[str, list[int], int, int]
+_Question = tuple[str, list[int], int, int]
 
 
 class _Stream:
-    """Poses episodes many at a time, however few are asked for."""
+    """Prepares episodes many at a time, however few are asked for."""
 
     def __init__(self, sampler: Sampler, style: PromptStyle, lookahead: int) -> None:
         self._sampler, self._style, self._lookahead = sampler, style, lookahead
-        self._ready: list[_Posed] = []
+        self._ready: list[_Question] = []
 
     def events(self, count: int) -> Packed:
         return self._sampler.take(count).events
 
-    def take(self, count: int) -> list[_Posed]:
+    def take(self, count: int) -> list[_Question]:
         if len(self._ready) < count:
             level = self._sampler.level
             events, flips, matched = self._sampler.take(
@@ -63,7 +63,7 @@ class Engine:
     Args:
         seed: makes the stream of episodes repeatable. Ids are random regardless.
         secret: mixed into every seed, so that whoever picks a seed cannot work out the outcomes.
-        find_level: which levels there are.
+        find_level: a server's levels, by a client's text. Without it, any level can be played.
     """
 
     def __init__(
@@ -71,28 +71,21 @@ class Engine:
         *,
         seed: int | None = None,
         secret: bytes = b"",
-        ledger: Ledger | None = None,
-        find_level: Callable[[LevelLike], Level] = load_level,
+        store: EpisodeStore | None = None,
+        find_level: Callable[[str], Level] | None = None,
     ) -> None:
         check_seed(seed)
-        self.ledger = Ledger(1 << 20, math.inf) if ledger is None else ledger
+        self.store = EpisodeStore(1 << 20, math.inf) if store is None else store
         self._seed = secrets.randbits(128) if seed is None else seed
         self._secret, self._streams_opened = secret, 0
-        self._find_level = find_level
-        self._level_named = lru_cache(16)(find_level)
+        # A server never takes text for a path.
+        self._key: Callable[[LevelLike], str] = str if find_level else level_key
+        self._level = lru_cache(16)(find_level or load_level)
         self._stream = lru_cache(32)(self._open_stream)
-        self._last_circuit: Level | None = None
         self._lock = threading.Lock()
 
     def level(self, level: LevelLike) -> Level:
-        if isinstance(level, Level):
-            return level
-        if isinstance(level, str | os.PathLike):
-            return self._level_named(os.fspath(level))
-        # A circuit can change, so it is compared with a copy and cannot be a key.
-        if self._last_circuit is None or self._last_circuit.circuit != level:
-            self._last_circuit = self._find_level(level)
-        return self._last_circuit
+        return level if isinstance(level, Level) else self._level(self._key(level))
 
     def reset(
         self,
@@ -104,32 +97,30 @@ class Engine:
         seed: int | None,
     ) -> list[Observation]:
         """Only unseeded training episodes at the client's current level count for promotion."""
-        self._check_count(count)
+        self._check(count, distribution, seed)
         check_style(prompt_style)
-        check_distribution(distribution)
-        check_seed(seed)
         with self._lock:
-            account = self.ledger.account(client_id)
-            curriculum = account.curriculum
+            client = self.store.client(client_id)
+            curriculum = client.curriculum
             chosen = self.level(curriculum.level if level is None else level)
-            posed = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
+            questions = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
             counts = (
-                chosen.name == curriculum.level
+                chosen.key == curriculum.level
                 and distribution == "training"
                 and seed is None
                 and client_id != ANONYMOUS
             )
             tickets = curriculum.issue(count) if counts else repeat(None, count)
-            deadline, scorer = self.ledger.clock() + self.ledger.lifetime, chosen.scorer
+            deadline, scorer = self.store.clock() + self.store.lifetime, chosen.scorer
             episodes = [
-                Episode(account, scorer, deadline, actual, matched, ticket)
-                for (_, _, actual, matched), ticket in zip(posed, tickets, strict=True)
+                Episode(client, scorer, deadline, actual, matched, ticket)
+                for (_, _, actual, matched), ticket in zip(questions, tickets, strict=True)
             ]
-            ids = self.ledger.add(account, episodes)
-        name, basis = chosen.name, chosen.logical_basis
+            ids = self.store.add(client, episodes)
+        key, basis = chosen.key, chosen.logical_basis
         return [
-            Observation(episode_id, name, prompt, syndrome, basis)
-            for episode_id, (prompt, syndrome, _, _) in zip(ids, posed, strict=True)
+            Observation(episode_id, key, prompt, syndrome, basis)
+            for episode_id, (prompt, syndrome, _, _) in zip(ids, questions, strict=True)
         ]
 
     def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
@@ -140,21 +131,19 @@ class Engine:
             raise InputError("An episode id or an answer is not a str. Give text such as '0:X'.")
         scores = []
         with self._lock:
-            for episode, text in zip(self.ledger.finish(episode_ids), texts, strict=True):
+            for episode, text in zip(self.store.finish(episode_ids), texts, strict=True):
                 score = episode.scorer.score(text, episode.actual, episode.matched)
                 scores.append(score)
-                episode.account.answered += 1
+                episode.client.answered += 1
                 if episode.ticket is not None:
-                    episode.account.curriculum.record(episode.ticket, score.logical_correction)
+                    episode.client.curriculum.record(episode.ticket, score.logical_correction)
                     episode.ticket = None
         return scores
 
     def sample(
         self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
     ) -> Packed:
-        self._check_count(count)
-        check_distribution(distribution)
-        check_seed(seed)
+        self._check(count, distribution, seed)
         with self._lock:
             return self._stream_for(self.level(level), "compact", distribution, seed).events(count)
 
@@ -162,21 +151,28 @@ class Engine:
         with self._lock:
             chosen = self.level(level)
             events = chosen.pack(syndromes)
-            return chosen.answers(events, _match(chosen, events))
+            try:
+                return chosen.answers(events, chosen.matched_flips(events))
+            except ValueError:
+                raise InputError(
+                    f"No fault of {chosen.name} gives this syndrome. Pass one from an observation."
+                ) from None
 
     def state(self, client_id: str) -> State:
         with self._lock:
-            self.ledger.sweep()
-            account = self.ledger.peek(client_id)
-            return State(account.answered, len(account.open), account.curriculum.progress)
+            self.store.sweep()
+            client = self.store.peek(client_id)
+            return State(client.answered, len(client.open), client.curriculum.progress)
 
     def close(self, client_id: str) -> None:
         with self._lock:
-            self.ledger.close(client_id)
+            self.store.close(client_id)
 
-    def _check_count(self, count: int) -> None:
-        if not 0 < count <= self.ledger.capacity:
-            raise InputError(f"count={count} is out of range. Ask for 1 to {self.ledger.capacity}.")
+    def _check(self, count: int, distribution: Distribution, seed: int | None) -> None:
+        check_distribution(distribution)
+        check_seed(seed)
+        if not 0 < count <= self.store.capacity:
+            raise InputError(f"count={count} is out of range. Ask for 1 to {self.store.capacity}.")
 
     def _stream_for(
         self, level: Level, style: PromptStyle, distribution: Distribution, seed: int | None
@@ -193,12 +189,3 @@ class Engine:
     def _mix(self, *numbers: int) -> int:
         text = " ".join(map(hex, numbers)).encode()
         return int.from_bytes(hashlib.blake2b(text, key=self._secret, digest_size=16).digest())
-
-
-def _match(level: Level, events: Packed) -> Packed:
-    try:
-        return level.matched_flips(events)
-    except ValueError:
-        raise InputError(
-            f"No fault of {level.name} gives this syndrome. Pass one from an observation."
-        ) from None

@@ -1,21 +1,30 @@
 """An evaluation for people and for files: terminal text, JSON and plots."""
 
+import io
+import json
 from pathlib import Path
 
 import msgspec
 
 from qecwitness.errors import InputError
-from qecwitness.gym.evaluation import Comparison, Evaluation, Tally
+from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
 from qecwitness.gym.rewards import WEIGHTS
+from qecwitness.report.console import plain
+from qecwitness.witness.format import check_replaceable, write_atomically
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
+_JSON_FILE, _RATES_FILE, _CHANNELS_FILE = "evaluation.json", "error_rate.png", "channels.png"
+_SOFTWARE = "qecwitness eval"
+_OUR_JSON = rb'\{\n  "episodes": \d+,\n  "logical_errors": \d+,\n  "logical_error_rate": '
+_OUR_PLOT = rb"(?s)\x89PNG.*tEXtSoftware\0" + _SOFTWARE.encode()
 
 
-def as_json(result: Evaluation) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
+def as_json(result: PolicyEvaluation) -> str:
+    """In ASCII, so that no name in it can hold a control character."""
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(result)), indent=2)
 
 
-def as_text(result: Evaluation) -> str:
+def as_text(result: PolicyEvaluation) -> str:
     subsets = _subsets(result)
     rows = [
         ("", list(subsets)),
@@ -32,6 +41,8 @@ def as_text(result: Evaluation) -> str:
         f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
         for name, other in result.versus.items()
     ]
+    if "pymatching-correlated" not in result.versus:
+        lines.append("Correlated PyMatching refuses this circuit, and is left out.")
     if best := result.optimum:
         lines.append(
             f"Exact rate {_between(best.policy_error_rate)} ({best.syndromes:,} syndromes summed): "
@@ -41,23 +52,25 @@ def as_text(result: Evaluation) -> str:
     return "\n".join(lines)
 
 
-def make_folder(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
+    """Refuses a folder in which `save` would fail, or replace a file that it did not write."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        check_replaceable(folder / _JSON_FILE, _OUR_JSON)
+        check_replaceable(folder / _RATES_FILE, _OUR_PLOT)
+        check_replaceable(folder / _CHANNELS_FILE, _OUR_PLOT)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Name a folder.") from None
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another.") from None
 
 
-def save(result: Evaluation, folder: Path) -> None:
+def save(result: PolicyEvaluation, folder: Path) -> None:
     """Writes evaluation.json, error_rate.png and channels.png."""
     from matplotlib.figure import Figure  # slow to import, and most evaluations draw nothing
 
-    make_folder(folder)
-    (folder / "evaluation.json").write_text(as_json(result) + "\n", encoding="utf-8")
+    check_folder(folder)
     title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
 
     rates = Figure((8, 3), layout="constrained").subplots()
-    decoders: list[Tally | Comparison] = [result, *result.versus.values()]
+    decoders: list[EpisodeMeans | Comparison] = [result, *result.versus.values()]
     for row, each in enumerate(decoders):
         rate, (low, high) = 100 * each.logical_error_rate, each.interval
         errors = [[rate - 100 * low], [100 * high - rate]]
@@ -71,8 +84,8 @@ def save(result: Evaluation, folder: Path) -> None:
     rates.set(xlim=(0, None), ylim=(len(result.versus) + 0.5, -0.5))
 
     channels = Figure((8, 4), layout="constrained").subplots()
-    for index, (label, tally) in enumerate(_subsets(result).items()):
-        means = [tally.mean_reward, *tally.channels.values()]
+    for index, (label, subset) in enumerate(_subsets(result).items()):
+        means = [subset.mean_reward, *subset.channels.values()]
         places = [row + 0.4 * index - 0.2 for row in range(len(means))]
         bars = channels.barh(places, means, 0.38, label=label, color=(_OURS, _OTHERS)[index])
         channels.bar_label(bars, fmt="%.4f", padding=3)
@@ -81,13 +94,18 @@ def save(result: Evaluation, folder: Path) -> None:
     channels.invert_yaxis()
     channels.legend(loc="lower right")
 
-    for name, axes in [("error_rate", rates), ("channels", channels)]:
-        axes.set_title(title, parse_math=False, wrap=True)
+    for name, axes in [(_RATES_FILE, rates), (_CHANNELS_FILE, channels)]:
+        # Wrapping reads dollar signs as mathematics even with parse_math off.
+        axes.set_title(plain(title).plain.replace("$", r"\$"), wrap=True)
         assert isinstance(axes.figure, Figure)
-        axes.figure.savefig(folder / f"{name}.png", dpi=150)
+        axes.figure.savefig(
+            image := io.BytesIO(), format="png", dpi=150, metadata={"Software": _SOFTWARE}
+        )
+        write_atomically(folder / name, image.getvalue())
+    write_atomically(folder / _JSON_FILE, f"{as_json(result)}\n".encode())
 
 
-def _subsets(result: Evaluation) -> dict[str, Tally]:
+def _subsets(result: PolicyEvaluation) -> dict[str, EpisodeMeans]:
     return {"all": result} | ({"non-trivial": result.nontrivial} if result.nontrivial else {})
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from qecwitness.errors import InputError
@@ -11,8 +12,9 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
-from qecwitness.policy.sameness import difference
-from qecwitness.train.journal import say
+from qecwitness.model.target import read_text_file
+from qecwitness.policy.compatibility import difference
+from qecwitness.report.console import complain
 from qecwitness.witness.decoder import read_case, read_script
 from qecwitness.witness.format import load_witness, not_a_witness
 
@@ -24,9 +26,9 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     """The distinct packed syndromes of the witnesses in these files and folders."""
     syndromes = set()
     for path in paths:
-        files = sorted(path.glob("*-[0-9]*.json")) if path.is_dir() else [path]
+        files = sorted(filter(_may_be_witness, path.glob("*.json"))) if path.is_dir() else [path]
         if not files:
-            say(f"warning: {path} holds no witnesses.")
+            complain(f"warning: {path} holds no witnesses.")
         for file in files:
             witness = load_witness(file)
             if witness.subject != "decoder":
@@ -43,7 +45,18 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     return from_ints(sorted(syndromes), level.num_detectors)
 
 
-def with_kin(events: Packed, level: Level, *suspects: Callable[[Packed], Packed]) -> Packed:
+def _may_be_witness(file: Path) -> bool:
+    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
+    try:
+        content = msgspec.json.decode(read_text_file(file))
+    except (msgspec.DecodeError, RecursionError):
+        return True
+    return isinstance(content, dict) and "case" in content
+
+
+def with_missed_single_faults(
+    events: Packed, level: Level, *suspects: Callable[[Packed], Packed]
+) -> Packed:
     """Adds the single faults on which any of the suspects departs from the best reference.
 
     `test` writes one witness for each problem, however many faults show it.

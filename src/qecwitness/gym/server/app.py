@@ -18,12 +18,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qecwitness.errors import InputError
 from qecwitness.gym.engine import Engine
-from qecwitness.gym.ledger import Ledger, UnknownEpisodeError
+from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 from qecwitness.gym.levels import LevelLike
 from qecwitness.gym.server import environment
 from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.routes import build_router
 
+# Room for the largest batch of ordinary answers, and for the longest single one.
 MAX_BODY_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 1 << 20
 
@@ -39,8 +40,8 @@ def create_app(
     if min(max_episodes, max_sessions) < 1 or not episode_seconds > 0:
         raise InputError("The limits on episodes, their seconds and sessions must be above 0.")
     catalogue = Catalogue(levels)
-    ledger = Ledger(max_episodes, episode_seconds)
-    engine = Engine(secret=secrets.token_bytes(32), ledger=ledger, find_level=catalogue)
+    store = EpisodeStore(max_episodes, episode_seconds)
+    engine = Engine(secret=secrets.token_bytes(32), store=store, find_level=catalogue)
     for name in catalogue.levels:  # so that no client waits for a first use
         engine.reset("warm-up", 1, name, "geometry", "natural", 0)
     engine.close("warm-up")
@@ -50,8 +51,8 @@ def create_app(
     HTTPEnvServer(
         partial(environment.DecodingEnvironment, engine),
         environment.DecodingAction,
-        environment.ScoredObservation,
-        reset_observation_cls=environment.PosedObservation,
+        environment.StepObservation,
+        reset_observation_cls=environment.ResetObservation,
         state_cls=environment.DecodingState,
         concurrency_config=ConcurrencyConfig(max_concurrent_envs=max_sessions, session_timeout=600),
         env_name="qecwitness",
@@ -75,9 +76,9 @@ def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
         try:
             listener.bind((host, port))
             listener.listen()
-        except OSError as error:
+        except (OSError, TypeError) as error:  # the second is for a host that is no name
             raise InputError(
-                f"Cannot listen on {host}:{port}: {error.strerror}. Change --port or --host."
+                f"Cannot listen on {host}:{port}: {error}. Change --port or --host."
             ) from None
         shown = f"[{host}]" if ":" in host else host
         print(f"Serving on http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
