@@ -43,16 +43,29 @@ def test_which_gates_count_as_noisy(gates, status):
     assert qw.distance(circuit, expect=1).status == status
 
 
-@pytest.mark.parametrize("removed", [[0], [3], [9], [14], [22], [5, 13], [1, 2, 20]], ids=str)
-def test_the_suggested_detectors_are_those_that_were_removed(removed):
-    whole = memory("surface_code:rotated_memory_x").flattened()
+def without(whole, removed):
     circuit, parities, seen = stim.Circuit(), [], 0
-    for line in whole:
+    for line in whole.flattened():
         if line.name == "DETECTOR" and (seen := seen + 1) - 1 in removed:
             parities.append(sorted(circuit.num_measurements + t.value for t in line.targets_copy()))
         else:
             circuit.append(line)
-    assert sorted(qw.distance(circuit).missing_detectors) == sorted(parities)
+    return circuit, sorted(parities)
+
+
+@pytest.mark.parametrize("removed", [[0], [30], [61], [115], [5, 29], [1, 2, 80]], ids=str)
+def test_the_suggested_detectors_are_those_that_were_removed(removed):
+    circuit, parities = without(memory(distance=5), removed)
+    assert qw.distance(circuit).missing_detectors == parities
+
+
+@pytest.mark.parametrize("removed", range(24))
+def test_a_suggestion_restores_the_distance_even_where_a_logical_is_as_small(removed):
+    circuit, _ = without(memory("surface_code:rotated_memory_x"), [removed])
+    [parity] = qw.distance(circuit).missing_detectors
+    circuit.append("DETECTOR", [stim.target_rec(m - circuit.num_measurements) for m in parity])
+    dem = circuit.detector_error_model(decompose_errors=True)
+    assert len(dem.shortest_graphlike_error(ignore_ungraphlike_errors=False)) == 3
 
 
 def test_a_high_qubit_keeps_its_number_and_costs_nothing(tmp_path):

@@ -12,11 +12,10 @@ import qecwitness as qw
 QUICK = {"replays": 3000, "workers": 1}
 
 
-def doubled(circuit, every=1):
-    result, seen = stim.Circuit(), 0
+def doubled(circuit):
+    result = stim.Circuit()
     for line in circuit.flattened():
-        seen += line.name == "DETECTOR"
-        for _ in range(1 + (line.name == "DETECTOR" and seen % every == 0)):
+        for _ in range(1 + (line.name == "DETECTOR")):
             result.append(line)
     return result
 
@@ -25,7 +24,7 @@ def doubled(circuit, every=1):
     "target",
     [
         doubled(memory()),
-        doubled(memory("surface_code:rotated_memory_x", 5, 2)),
+        stim.Circuit(str(memory().flattened()).replace("rec[-2] rec[-10]", "rec[-2] rec[-13]", 1)),
         # The second part is a boundary edge beside the one that flips L0.
         stim.DetectorErrorModel("""
             error(0.01) D0 L0
@@ -34,7 +33,7 @@ def doubled(circuit, every=1):
             error(0.02) D2 D3 ^ D0
         """),
     ],
-    ids=["twice", "twice-d5", "by-hand"],
+    ids=["twice", "look-back", "by-hand"],
 )
 def test_the_error_that_splits_badly_is_named(target, tmp_path):
     [finding] = qw.test(target, "pymatching", out=tmp_path, first=True, **QUICK).findings

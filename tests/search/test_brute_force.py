@@ -107,7 +107,7 @@ def detectors_of(symptom):
     return tuple(k for k in range(symptom.bit_length()) if symptom >> k + 1 & 1)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 199, 372, 589])  # in the last, Stim splits wrongly
 def test_a_pass_hides_no_avoidable_failure_and_every_finding_is_one(seed):
     world = Experiment(seed)
     if not world.channels:

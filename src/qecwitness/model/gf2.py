@@ -86,6 +86,13 @@ class Echelon:
             row ^= pivot_row
         return row
 
+    def without_pivots(self, row: int) -> int:
+        """Like `reduce`, but clears every pivot, and not only those that lead."""
+        for pivot in sorted(self.rows, reverse=True):
+            if row >> pivot & 1:
+                row ^= self.rows[pivot]
+        return row
+
     def complete(self, free: int) -> int:
         """Sets the pivots of a vector so that it is orthogonal to every row."""
         for pivot in sorted(self.rows):

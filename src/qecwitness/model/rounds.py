@@ -1,7 +1,6 @@
 """Divides a circuit into rounds, which Stim does not mark."""
 
 import bisect
-import itertools
 from collections.abc import Iterator
 
 import stim
@@ -61,10 +60,11 @@ class Rounds:
             if not (results := self._detectors[detector]):
                 continue
             last, _, group = self._results[results[-1]]
-            for earlier, later in itertools.pairwise(results):
-                qubits, _, earlier_group = self._results[earlier]
-                if qubits == last or earlier_group < group == self._results[later][2]:
-                    yield (results[-1] if earlier_group == group else later), earlier
+            # A detector often joins several results of one round, but never two of one qubit.
+            fresh = [result for result in results if self._results[result][2] == group]
+            if older := results[: -len(fresh)]:
+                yield fresh[0], older[-1]
+            yield from ((fresh[-1], r) for r in fresh[:-1] if self._results[r][0] == last)
             # Time is the third coordinate, or the second of two.
             time = min(2, len(at) - 1)
             place = (*at[:time], *at[time + 1 :], *last)

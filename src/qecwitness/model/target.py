@@ -22,6 +22,7 @@ TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorEr
 
 _PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
 SUFFIXES = tuple(_PARSERS)
+_MOST_CHECKED_ERRORS = 20_000
 # Stim lists the detectors and observables at fault far down in a long message.
 _CULPRIT = re.compile(r"^ +([DL]\d+)\b", re.MULTILINE)
 
@@ -187,7 +188,9 @@ def error_model(circuit: stim.Circuit, name: str) -> stim.DetectorErrorModel:
     circuit = compacted(circuit)[0]
     for options in ({"decompose_errors": True}, {}, {"flatten_loops": True}):
         try:
-            return circuit.detector_error_model(approximate_disjoint_errors=True, **options)
+            dem = circuit.detector_error_model(approximate_disjoint_errors=True, **options)
+            if "decompose_errors" not in options or _is_faithful(dem, circuit):
+                return dem
         except (ValueError, IndexError) as error:
             cause, culprits = _first_paragraph(error), _CULPRIT.findall(str(error))
     named = f" Stim names {' '.join(culprits[:10])}." * bool(culprits)
@@ -195,6 +198,18 @@ def error_model(circuit: stim.Circuit, name: str) -> stim.DetectorErrorModel:
         f"{name}: {cause}{named} Correct the circuit so that circuit.detector_error_model() "
         "succeeds; its error says more."
     )
+
+
+def _is_faithful(decomposed: stim.DetectorErrorModel, circuit: stim.Circuit) -> bool:
+    """Stim picks an error's parts by their detectors alone, and so can lose an observable.
+
+    That takes a logical operator on one or two qubits, so large models are spared the check.
+    """
+    if decomposed.num_errors > _MOST_CHECKED_ERRORS:
+        return True
+    whole = circuit.detector_error_model(approximate_disjoint_errors=True)
+    ours, right = (np.sort(ParsedDem(dem).model.symptom_hashes) for dem in (decomposed, whole))
+    return np.array_equal(ours, right)
 
 
 def _first_paragraph(error: Exception) -> str:

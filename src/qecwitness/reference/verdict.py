@@ -92,11 +92,13 @@ class Verdict:
         """
         syndrome, truth, cost = self._unpack(fault)
         split = None
-        if self._needs_matching and not self._matching_is_clear(syndrome, truth, effort):
-            if answer is None or not self._splits.lose_distance:
-                return None
-            splits = (self._splits.beside(fault, k, effort) for k in ones(truth ^ answer))
-            if not (split := next(filter(None, splits), None)):
+        if self._needs_matching:
+            clear = self._matching_is_clear(syndrome, truth, effort)
+            if answer is not None and self._splits.lose_distance:
+                splits = (self._splits.beside(fault, k, effort) for k in ones(truth ^ answer))
+                # A graph holds only one of two parallel edges, however clear the better one is.
+                split = next((s for s in splits if s and (not clear or len(s.logical) <= 2)), None)
+            if not (clear or split):
                 return None
         if answer is None:
             leader = _sole(self._likeliest, syndrome, self.margin, effort, limit=cost)

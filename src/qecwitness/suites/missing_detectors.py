@@ -5,18 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 import stim
+from numpy.typing import NDArray
 
 from qecwitness.model import gf2
 from qecwitness.model.circuits import rewritten, unrolled
 from qecwitness.model.dem import ParsedDem
+from qecwitness.model.sparse import row_indices
 from qecwitness.model.target import error_model
 from qecwitness.reference.distance import find_distance
 
 # Stim's search for missing detectors is cubic or so: this many measurements take about 0.3 s.
 _MOST_MEASUREMENTS = 2000
 _SHORTENED_REPEAT = 2
-# Each elimination finds the local form with a fair chance, and takes about a tenth of a second.
-_ELIMINATIONS = 8
+# Each attempt finds a local form with a fair chance. Their cost goes as atoms times detectors.
+_MOST_ATTEMPTS, _MOST_WORK = 24, 30_000_000
 
 
 def missing_detectors(
@@ -34,7 +36,7 @@ def missing_detectors(
     missing = circuit.missing_detectors()
     if not len(missing):
         return [], notes
-    local = sorted(map(gf2.ones, _local_forms(circuit + missing, circuit.num_detectors)))
+    local = sorted(_LocalForms(circuit + missing, circuit.num_detectors).find())
     end = circuit.num_measurements
     lines = ("DETECTOR " + " ".join(f"rec[{m - end}]" for m in parity) for parity in local)
     if _graph_distance(circuit + stim.Circuit("\n".join(lines))) < _graph_distance(circuit):
@@ -61,57 +63,63 @@ def _graph_distance(circuit: stim.Circuit) -> float:
     return find_distance(parts.parts).upper_bound if parts.matchable else 0
 
 
-def _local_forms(circuit: stim.Circuit, first_new: int) -> list[int]:
-    """Multiplies each new detector by others, and by observables, so that few atoms flip it.
+class _LocalForms:
+    """Multiplies new detectors by the others, and by observables, to make them local.
 
-    A vector holds the measurements of a parity in its low bits, and the atoms above them.
+    A vector has a flag for each atom that flips a parity, then for each of its measurements.
     """
-    dem = circuit.detector_error_model(approximate_disjoint_errors=True, flatten_loops=True)
-    model, shift = ParsedDem(dem).model, circuit.num_measurements
-    symptoms = sp.hstack([model.detectors, model.observables], format="csr")
-    parities, rng = list(_parities(circuit)), np.random.default_rng(0)
-    new = range(first_new, circuit.num_detectors)
-    # An atom that lost a detector flips fewer of the others, so those with many make good pivots.
-    degrees = np.diff(model.detectors[:, :first_new].indptr)
-    best: dict[int, tuple[int, int]] = {}
-    for attempt in range(_ELIMINATIONS):
-        order = np.argsort(degrees + attempt * rng.random(len(degrees)) / 2, kind="stable")
-        columns = gf2.row_masks(symptoms[order].T.tocsr())
-        vectors = [atoms << shift | bits for atoms, bits in zip(columns, parities, strict=True)]
-        known = [vector for index, vector in enumerate(vectors) if index not in new]
-        echelon = gf2.Echelon(first_pivot=shift)
-        for vector in known:
-            echelon.add(vector)
-        found = {index: _without_pivots(vectors[index], echelon) for index in new}
-        for index in new:
-            others = [*known, *(found[other] for other in new if other != index)]
-            found[index] = _descend(found[index], others, shift)
-        sizes = {index: _size(vector, shift) for index, vector in found.items()}
-        # Forms from different attempts may depend on each other, so one attempt's are kept whole.
-        if not best or sum(sizes.values()) < sum(size for size, _ in best.values()):
-            best = {index: (sizes[index], found[index] & ~(-1 << shift)) for index in new}
-    return [parity for _, parity in best.values()]
 
+    def __init__(self, circuit: stim.Circuit, first_new: int) -> None:
+        dem = circuit.detector_error_model(approximate_disjoint_errors=True, flatten_loops=True)
+        model = ParsedDem(dem).model
+        self._atoms, self._known = model.num_atoms, first_new
+        symptoms = sp.hstack([model.detectors, model.observables]).T
+        measurements = gf2.matrix_of(map(gf2.ones, _parities(circuit)), circuit.num_measurements)
+        self._rows = sp.hstack([symptoms, measurements], format="csr")
+        self._new = range(first_new, circuit.num_detectors)
+        known = model.detectors[:, :first_new]
+        self._degrees = np.diff(known.indptr)
+        self._times = known @ np.arange(first_new) / np.maximum(self._degrees, 1)
+        # Measurements only break ties.
+        self._weights = np.append(np.ones(self._atoms), np.full(circuit.num_measurements, 1e-6))
 
-def _without_pivots(vector: int, echelon: gf2.Echelon) -> int:
-    for pivot in sorted(echelon.rows, reverse=True):
-        if vector >> pivot & 1:
-            vector ^= echelon.rows[pivot]
-    return vector
+    def find(self) -> list[list[int]]:
+        """The measurements of each new detector."""
+        rng, moves = np.random.default_rng(0), self._rows[: self._known]
+        found = list(self._rows[self._new].toarray())
+        observables = list(self._rows[self._new.stop :].toarray())
+        attempts = _MOST_WORK / (1 + self._atoms * self._known * len(found))
+        for attempt in range(min(_MOST_ATTEMPTS, round(attempts))):
+            # An atom that lost a detector flips fewer of the others, so it makes a bad pivot.
+            order = np.argsort(self._degrees + rng.random(self._atoms) * (1 + attempt % 3))
+            order = np.append(np.arange(self._atoms, len(self._weights)), order)
+            echelon = gf2.Echelon(first_pivot=len(order) - self._atoms)
+            for row in gf2.row_masks(moves[:, order]):
+                echelon.add(row)
+            for index in range(len(found)):
+                others = [*observables, *found[:index], *found[index + 1 :]]
+                for factor in [0, *(others[k] for k in rng.permutation(len(others))[:3])]:
+                    product = found[index] ^ factor
+                    # Elimination undoes long products, where one factor at a time gets stuck.
+                    cleared = echelon.without_pivots(gf2.mask_of_flags(product[order]))
+                    starts = product, gf2.flags_of(cleared, len(order))[np.argsort(order)]
+                    ends = (self._descend(start, moves) for start in starts)
+                    found[index] = min(found[index], *ends, key=self._extent)
+        return [np.flatnonzero(vector[self._atoms :]).tolist() for vector in found]
 
+    def _descend(self, vector: NDArray[np.uint8], moves: sp.csr_array) -> NDArray[np.uint8]:
+        vector = vector.copy()
+        while self._known:
+            changes = moves @ np.where(vector, -self._weights, self._weights)
+            if changes[best := changes.argmin()] > -1e-7:
+                break
+            vector[row_indices(moves, best)] ^= 1
+        return vector
 
-def _descend(vector: int, others: list[int], shift: int) -> int:
-    while True:
-        moves = (vector ^ other for other in others if vector & other)
-        better = min(moves, key=lambda move: _size(move, shift), default=vector)
-        if _size(better, shift) >= _size(vector, shift):
-            return vector
-        vector = better
-
-
-def _size(vector: int, shift: int) -> int:
-    """Atoms count first, and measurements break ties."""
-    return (vector >> shift).bit_count() * shift + vector.bit_count()
+    def _extent(self, vector: NDArray[np.uint8]) -> float:
+        """In a small code a logical operator has few atoms too, but they span every round."""
+        times = self._times[(vector[: self._atoms] > 0) & (self._degrees > 0)]
+        return float(self._weights @ vector * (1 + (times.var() if len(times) else 0)))
 
 
 def _parities(circuit: stim.Circuit) -> Iterator[int]:
