@@ -16,10 +16,10 @@ import time
 from pathlib import Path
 
 import qecwitness as qw
-from qecwitness.subject.decoder import DecoderSpec
-from qecwitness.suites.decoders import run_decoder
-from qecwitness.suites.run import Options
-from qecwitness.witness.format import load_witness
+from qecwitness.decoders.process import DecoderSpec
+from qecwitness.decoders.subject import run_decoder
+from qecwitness.search.results import Options
+from qecwitness.search.witness import load_witness
 
 
 class Found(Exception):

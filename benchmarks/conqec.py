@@ -19,15 +19,15 @@ import numpy as np
 from common import watch
 
 from qecwitness.model.faults import stack_faults
-from qecwitness.search.lanes import BorrowedLane
-from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
-from qecwitness.search.pipelines.strategies import Conditions, Listed, Uniform
+from qecwitness.pipelines import mutation
+from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
+from qecwitness.pipelines.mutation_operators import OPERATORS
+from qecwitness.pipelines.process import Died
+from qecwitness.pipelines.strategies import Conditions, Listed, Uniform
+from qecwitness.pipelines.subject import PipelineSearch
+from qecwitness.search.results import Options
 from qecwitness.search.units import Unit
-from qecwitness.subject.pipeline import Died
-from qecwitness.suites import mutation
-from qecwitness.suites.mutation_operators import OPERATORS
-from qecwitness.suites.pipelines import PipelineSearch
-from qecwitness.suites.run import Options
+from qecwitness.workers.pool import BorrowedLane
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests" / "support"))

@@ -19,13 +19,13 @@ from common import uniform_circuit
 from scipy.sparse.csgraph import connected_components
 
 import qecwitness as qw
+from qecwitness.decoders.replayer import PROOF_STEPS
 from qecwitness.model.faults import as_fault, cancel_repeats, stack_faults
 from qecwitness.model.target import load_target
 from qecwitness.reference.likeliest import Effort, Undecided
 from qecwitness.reference.verdict import Verdict
 from qecwitness.search.shrink import shrink
 from qecwitness.search.strategies.sampled import Noise
-from qecwitness.subject.bench import PROOF_STEPS
 
 BATCH = 10_000
 

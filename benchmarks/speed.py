@@ -16,15 +16,15 @@ import pymatching
 from common import seconds, uniform_circuit, watch
 
 import qecwitness as qw
+from qecwitness.decoders.process import DecoderSpec
+from qecwitness.decoders.subject import Plan, Tally
 from qecwitness.model.target import load_target
-from qecwitness.search.decoders.examiner import DecoderJob
-from qecwitness.search.lanes import LocalLanes
-from qecwitness.search.loop import Search
+from qecwitness.search.driver import Search
+from qecwitness.search.results import Options
+from qecwitness.search.review import DecoderJob
 from qecwitness.search.strategies.defaults import largest_unit
 from qecwitness.search.strategies.exhaustive import Exhaustive
-from qecwitness.subject.decoder import DecoderSpec
-from qecwitness.suites.decoders import Plan, Tally
-from qecwitness.suites.run import Options
+from qecwitness.workers.pool import LocalLanes
 
 
 def pairs(folder):

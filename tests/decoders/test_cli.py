@@ -12,7 +12,7 @@ import pytest
 from models import CHAIN, ROOT, STAND_INS, cli, memory, repetition, stand_in
 
 import qecwitness as qw
-from qecwitness.suites.run import Results
+from qecwitness.search.results import Results
 
 NOISY = "X_ERROR(0.1) 0\nM 0\nOBSERVABLE_INCLUDE(0) rec[-1]\n"
 

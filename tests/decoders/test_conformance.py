@@ -5,7 +5,7 @@ import pytest
 from models import merged_errors, stand_in
 
 import qecwitness as qw
-from qecwitness.witness.format import load_witness
+from qecwitness.search.witness import load_witness
 
 
 def edges_only(dem):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from models import ROOT
 
 import qecwitness as qw
+from qecwitness.decoders.script import script_text
 from qecwitness.model.target import load_target, parse_stim
-from qecwitness.witness.format import load_witness
-from qecwitness.witness.script import script_text
+from qecwitness.search.witness import load_witness
 
 WITNESS = (ROOT / "tests" / "formats" / "decoder-1.json").read_text()
 

@@ -11,8 +11,8 @@ import stim
 from models import memory, repetition, stand_in
 
 import qecwitness as qw
-from qecwitness.search.decoders import isolation
-from qecwitness.witness.format import load_witness
+from qecwitness.search import isolation
+from qecwitness.search.witness import load_witness
 
 QUICK = {"replays": 6000, "workers": 1}
 TIED = stim.DetectorErrorModel("error(0.1) D0\nerror(0.1) D0 L0")

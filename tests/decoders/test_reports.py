@@ -6,7 +6,7 @@ import pytest
 from models import ROOT, memory, repetition, stand_in
 
 import qecwitness as qw
-from qecwitness.suites.run import Results
+from qecwitness.search.results import Results
 
 
 def test_the_report_in_a_browser(tmp_path):

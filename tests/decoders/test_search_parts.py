@@ -12,13 +12,13 @@ from qecwitness.model.faults import as_fault, fault_weights
 from qecwitness.model.target import load_target
 from qecwitness.reference.cycles import EdgeGraph
 from qecwitness.reference.information_sets import random_logicals
-from qecwitness.search.lanes import BorrowedLane
-from qecwitness.search.loop import Search
+from qecwitness.search.driver import Search
 from qecwitness.search.shrink import shrink
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.sampled import Noise
 from qecwitness.search.units import Outcome
+from qecwitness.workers.pool import BorrowedLane
 
 
 @given(st.lists(st.frozensets(st.integers(0, 11), min_size=1), min_size=1), st.booleans())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import qecwitness as qw
 from qecwitness.model import gf2
-from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.reference.distance import find_distance
 
 HAMMING = [[0, 0, 0, 1, 1, 1, 1], [0, 1, 1, 0, 0, 1, 1], [1, 0, 1, 0, 1, 0, 1]]

@@ -9,10 +9,10 @@ import stim
 
 import qecwitness as qw
 from qecwitness.model.faults import stack_faults
-from qecwitness.model.pipeline_faults import FaultSpace
 from qecwitness.model.target import load_target
+from qecwitness.pipelines.faults import FaultSpace
+from qecwitness.pipelines.strategies import Conditions
 from qecwitness.search.coverage import Coverage
-from qecwitness.search.pipelines.strategies import Conditions
 
 CIRCUIT = stim.Circuit.generated(
     "repetition_code:memory", distance=5, rounds=2, after_clifford_depolarization=0.01

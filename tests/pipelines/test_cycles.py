@@ -9,10 +9,10 @@ import pytest
 import stim
 
 import qecwitness as qw
-from qecwitness.model.pipeline_faults import FaultSpace
-from qecwitness.subject.repair_runner import Runner
-from qecwitness.suites.pipelines import run_pipeline
-from qecwitness.suites.run import Options
+from qecwitness.pipelines.faults import FaultSpace
+from qecwitness.pipelines.runner import Runner
+from qecwitness.pipelines.subject import run_pipeline
+from qecwitness.search.results import Options
 
 HEAD = """
 import collections, itertools, sys

@@ -8,8 +8,8 @@ import pytest
 import stim
 
 import qecwitness as qw
-from qecwitness.tracing.qubits import Places, Qubits, Refused
-from qecwitness.tracing.states import CodeState, Device, Live
+from qecwitness.pipelines.qubits import Places, Qubits, Refused
+from qecwitness.pipelines.states import CodeState, Device, Live
 
 DATA, QUBITS = 2, 7
 PUBLIC = {name for name in dir(stim.TableauSimulator) if not name.startswith("_")}

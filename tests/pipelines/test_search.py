@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import qecwitness as qw
 from qecwitness.cli.main import build_app
-from qecwitness.suites.pipelines import PipelineSearch, run_pipeline
-from qecwitness.suites.run import Options
+from qecwitness.pipelines.subject import PipelineSearch, run_pipeline
+from qecwitness.search.results import Options
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "pipelines"
 EXAMPLE = EXAMPLES / "repetition.py"

@@ -10,9 +10,9 @@ import pytest
 import tracing_check
 import z3
 
-from qecwitness.search.pipelines import solving
-from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
-from qecwitness.search.pipelines.solving import Solver
+from qecwitness.pipelines.concolic import solving
+from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
+from qecwitness.pipelines.concolic.solving import Solver
 
 ATOMS = 7
 

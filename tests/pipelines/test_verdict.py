@@ -8,13 +8,13 @@ import stim
 from pipeline_styles import RIGHT, WRONG
 
 import qecwitness as qw
-from qecwitness.model.pipeline_faults import FaultSpace
+from qecwitness.pipelines.faults import FaultSpace
+from qecwitness.pipelines.qubits import Places, Qubits
+from qecwitness.pipelines.rivals import Promise
+from qecwitness.pipelines.runner import Runner
+from qecwitness.pipelines.states import Live
+from qecwitness.pipelines.witness import first_divergence
 from qecwitness.reference.distance import find_distance
-from qecwitness.reference.promise import Promise
-from qecwitness.subject.repair_runner import Runner
-from qecwitness.tracing.qubits import Places, Qubits
-from qecwitness.tracing.states import Live
-from qecwitness.witness.pipeline import first_divergence
 
 
 def runner_of(pipeline):

@@ -11,9 +11,9 @@ import needles
 import numpy as np
 import pipeline_styles
 
-from qecwitness.model.pipeline_faults import FaultSpace
-from qecwitness.search.pipelines.formula import Candidates, Evaluation, Formula
-from qecwitness.subject.repair_runner import Runner
+from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
+from qecwitness.pipelines.faults import FaultSpace
+from qecwitness.pipelines.runner import Runner
 from qecwitness.tracing import containers, tracer
 
 NOT_REPEATABLE = {"shared_default", "endless_decision", "random_bit"}

@@ -27,10 +27,10 @@ def command(
     json: Json = False,
 ) -> None:
     """Find the fewest faults that flip an observable unseen, and check the detectors."""
+    from qecwitness.circuits.audit import distance
     from qecwitness.model.traces import EXIT_STATUSES
     from qecwitness.report.audit import print_audit
     from qecwitness.report.console import print_json
-    from qecwitness.suites.audit import distance
 
     audit = distance(
         target,

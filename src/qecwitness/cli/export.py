@@ -10,8 +10,8 @@ def command(
     witness: Annotated[Path, Argument(metavar="WITNESS", help="A file from `test`.")],
 ) -> None:
     """Print a decoder witness as a script that needs only Stim, NumPy and the decoder."""
+    from qecwitness.decoders.script import script_text
     from qecwitness.report.console import write
-    from qecwitness.witness.format import load_witness
-    from qecwitness.witness.script import script_text
+    from qecwitness.search.witness import load_witness
 
     write(script_text(load_witness(witness), witness))

@@ -17,9 +17,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Plant 15 bugs in copies of a pipeline's source, and show which the search finds."""
+    from qecwitness.pipelines.mutation import mutate
     from qecwitness.report.console import print_json
     from qecwitness.report.mutation import print_mutation, show_progress
-    from qecwitness.suites.mutation import mutate
 
     with show_progress(pipeline) as on_mutant:
         mutation = mutate(

@@ -29,7 +29,7 @@ def command(
     """
     from qecwitness.report.console import complain, say
     from qecwitness.report.terminal import print_failure
-    from qecwitness.witness.replay import replay
+    from qecwitness.search.replay import replay
 
     statuses = set()
     for path in witnesses:

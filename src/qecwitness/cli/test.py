@@ -76,13 +76,13 @@ def command(
 
     Exits 0 on a pass, 1 on a finding, 2 if the input is wrong, and 3 if too little was shown.
     """
+    from qecwitness.api import decoder_specs, reference_spec
+    from qecwitness.decoders.conformance import run_conformance
+    from qecwitness.files import check_writable
     from qecwitness.report.console import print_json
     from qecwitness.report.terminal import print_results, progress_bar
-    from qecwitness.suites.api import decoder_specs, reference_spec
-    from qecwitness.suites.campaign import run_campaign
-    from qecwitness.suites.conformance import run_conformance
-    from qecwitness.suites.run import Options
-    from qecwitness.witness.format import check_writable
+    from qecwitness.search.campaign import run_campaign
+    from qecwitness.search.results import Options
 
     if not targets and not decoders:
         raise InputError("Nothing to test. Give a TARGET, or --decoder for the conformance suite.")

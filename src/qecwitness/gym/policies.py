@@ -92,7 +92,7 @@ def open_policy(
     elif name == "optimal" or (name in BASELINES and python is None):
         yield teacher(level, name)
     else:
-        from qecwitness.subject.decoder import DecoderProcess, DecoderSpec
+        from qecwitness.decoders.process import DecoderProcess, DecoderSpec
 
         with DecoderProcess(DecoderSpec.of(name, python=python)) as decoder:
             decoder.compile(level.target.dem_text)

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 
 from qecwitness.errors import InputError
+from qecwitness.files import check_replaceable, write_atomically
 from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
 from qecwitness.gym.rewards import WEIGHTS
 from qecwitness.report.console import plain
-from qecwitness.witness.format import check_replaceable, write_atomically
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
 _JSON_FILE, _RATES_FILE, _CHANNELS_FILE = "evaluation.json", "error_rate.png", "channels.png"

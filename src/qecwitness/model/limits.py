@@ -6,7 +6,6 @@ import stim
 
 from qecwitness.errors import InputError
 
-MAX_FILE_BYTES = 1 << 30
 MAX_NESTING = 32
 MAX_REPEAT = 1_000_000
 MAX_DETECTORS = 2_000_000

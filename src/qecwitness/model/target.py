@@ -12,6 +12,7 @@ import stim
 from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
+from qecwitness.files import read_text_file
 from qecwitness.model import limits
 from qecwitness.model.circuits import compacted
 from qecwitness.model.dem import Decomposition, ParsedDem
@@ -130,17 +131,6 @@ def load_target(source: TargetLike, *, name: str | None = None, postselect: bool
             "Add noise channels such as DEPOLARIZE1(0.001), or errors with 0 < p < 1."
         )
     return target
-
-
-def read_text_file(path: Path) -> str:
-    """Reads a file that a user saved, with or without a byte order mark."""
-    try:
-        limits.refuse_past(limits.MAX_FILE_BYTES, path.stat().st_size, "bytes", str(path))
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_stim_text(path: Path) -> str:

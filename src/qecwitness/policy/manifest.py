@@ -5,11 +5,11 @@ from pathlib import Path
 import msgspec
 
 from qecwitness.errors import InputError
+from qecwitness.files import decode_versioned, read_text_file, write_atomically
 from qecwitness.gym.levels import Level
 from qecwitness.gym.prompts import PromptStyle
 from qecwitness.gym.surface import SurfaceSpec
-from qecwitness.model.target import read_stim_file, read_text_file
-from qecwitness.witness.format import decode_versioned, write_atomically
+from qecwitness.model.target import read_stim_file
 
 FORMAT = 1
 MANIFEST_FILE = "policy.json"

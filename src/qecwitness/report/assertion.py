@@ -8,19 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
+from qecwitness.api import Program, SearchOptions, conformance, test
+from qecwitness.decoders.conformance_models import cases
+from qecwitness.decoders.process import DecoderSpec, SeveralDecoders
+from qecwitness.decoders.witness import is_about
 from qecwitness.errors import InconclusiveError, StaleWitnessError
 from qecwitness.model.target import Target, load_target
 from qecwitness.model.traces import Failure
 from qecwitness.report import phrases
 from qecwitness.report.console import aligned, plain
-from qecwitness.subject.decoder import DecoderSpec, SeveralDecoders
-from qecwitness.suites.api import Program, SearchOptions, conformance, test
-from qecwitness.suites.conformance_models import cases
-from qecwitness.suites.run import DEFAULT_SECONDS, Options, Results, Run
-from qecwitness.suites.targets import DEFAULT_DECODER, is_pipeline
-from qecwitness.witness.decoder import is_about
-from qecwitness.witness.format import Witness, load_witness
-from qecwitness.witness.replay import replay
+from qecwitness.search.replay import replay
+from qecwitness.search.results import DEFAULT_SECONDS, Options, Results, Run
+from qecwitness.search.witness import Witness, load_witness
+from qecwitness.targets import DEFAULT_DECODER, is_pipeline
 
 _DEFAULT_REPLAYS = 100_000
 

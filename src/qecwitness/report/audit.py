@@ -1,8 +1,8 @@
 """Prints what `distance` found."""
 
+from qecwitness.circuits.audit import Audit
 from qecwitness.model.faults import Atom
 from qecwitness.report.console import STYLES, print_rows, say
-from qecwitness.suites.audit import Audit
 
 _MOST_SHOWN = 10
 

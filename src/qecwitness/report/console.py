@@ -38,7 +38,7 @@ def say(text: str, style: str = "") -> None:
 
 
 def print_json(value: object) -> None:
-    from qecwitness.witness.format import to_json
+    from qecwitness.files import to_json
 
     write(to_json(value).decode() + "\n")
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import stim
 
+from qecwitness.decoders.witness import atoms_of
 from qecwitness.model.traces import Failure
-from qecwitness.witness.decoder import atoms_of
 
 WIDTH, MARGIN = 560.0, 46.0
 _MOST_DOTS = 3000

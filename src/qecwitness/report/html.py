@@ -8,13 +8,14 @@ from pathlib import Path
 import jinja2
 import stim
 
+from qecwitness.decoders.witness import atoms_of, read_case
+from qecwitness.files import check_replaceable, write_atomically
 from qecwitness.model.circuits import compacted
 from qecwitness.model.locations import explain
 from qecwitness.model.target import parse_stim
 from qecwitness.report import drawing, phrases
-from qecwitness.suites.run import Finding, Results, Run
-from qecwitness.witness.decoder import atoms_of, read_case
-from qecwitness.witness.format import Witness, check_replaceable, load_witness, write_atomically
+from qecwitness.search.results import Finding, Results, Run
+from qecwitness.search.witness import Witness, load_witness
 
 _LONGEST_LINK = 2_000_000  # what Chromium will open
 _MOST_LINKED_MEASUREMENTS = 20_000

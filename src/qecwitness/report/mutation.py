@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from qecwitness.pipelines.mutation import Mutant, Mutation
+from qecwitness.pipelines.mutation_operators import OPERATORS
 from qecwitness.report.console import print_table, say
 from qecwitness.report.terminal import print_run, progress_bar
-from qecwitness.suites.mutation import Mutant, Mutation
-from qecwitness.suites.mutation_operators import OPERATORS
 
 
 @contextmanager

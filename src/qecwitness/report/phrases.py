@@ -7,7 +7,7 @@ from typing import Any
 
 from qecwitness.model.faults import Atom
 from qecwitness.model.traces import Failure
-from qecwitness.suites.run import Finding, Results, Run
+from qecwitness.search.results import Finding, Results, Run
 
 _MOST_ATOMS_SHOWN = 40
 

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from qecwitness.model.traces import Failure
 from qecwitness.report import phrases
 from qecwitness.report.console import STYLES, make_console, plain, print_rows, print_table, say
-from qecwitness.suites.run import Results, Run
-from qecwitness.witness.format import Witness
+from qecwitness.search.results import Results, Run
+from qecwitness.search.witness import Witness
 
 
 def print_failure(failure: Failure, title: str) -> None:

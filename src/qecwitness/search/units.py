@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Faults
-from qecwitness.witness.format import Witness
+from qecwitness.search.witness import Witness
 
 
 @dataclass(frozen=True)

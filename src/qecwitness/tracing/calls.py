@@ -29,8 +29,8 @@ from qecwitness.tracing.containers import (
     unwrapped,
 )
 from qecwitness.tracing.scalars import Choice, Number
-from qecwitness.tracing.sources import is_users
 from qecwitness.tracing.terms import TRUE, Now, Unmodelled, site
+from qecwitness.workers.loading import is_users
 
 _UNTOUCHED = (super, locals, globals, vars, dir, eval, exec, id, getattr, setattr, next, slice)
 _PASSING = (zip, enumerate, iter, dict, collections.deque, functools.reduce, functools.partial)

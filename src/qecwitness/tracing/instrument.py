@@ -15,7 +15,7 @@ from typing import Any
 
 from qecwitness.tracing import hooks
 from qecwitness.tracing.rewriting import HOOKS, rewrite
-from qecwitness.tracing.sources import is_users
+from qecwitness.workers.loading import is_users
 
 
 def instrument_loaded_code() -> None:

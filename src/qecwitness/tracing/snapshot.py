@@ -21,7 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from qecwitness.model.codes import Code
-from qecwitness.tracing.sources import is_library
+from qecwitness.workers.loading import is_library
 
 _CONSTANTS = frozenset((int, bool, float, str, bytes, types.NoneType, Code))
 _CONTAINERS = (list, dict, set, deque, bytearray)

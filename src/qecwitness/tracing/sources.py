@@ -1,30 +1,14 @@
 """Tells the user's own source from libraries, and watches which of its lines run."""
 
-import functools
 import linecache
 import os
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-_LIBRARIES = tuple(
-    os.path.realpath(folder) + os.sep for folder in (sysconfig.get_path("stdlib"), _PACKAGE)
-)
-
-
-@functools.cache
-def is_library(filename: str) -> bool:
-    path = os.path.realpath(filename)
-    return "site-packages" in path or "dist-packages" in path or path.startswith(_LIBRARIES)
-
-
-@functools.cache
-def is_users(filename: str) -> bool:
-    return not is_library(filename) and os.path.isfile(filename)
+from qecwitness.workers.loading import is_users
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from qecwitness.model import gf2
-from qecwitness.tracing.sources import is_users
+from qecwitness.workers.loading import is_users
 
 Bit = int
 FALSE, TRUE = 0, 1

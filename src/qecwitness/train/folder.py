@@ -12,11 +12,10 @@ from typing import Any
 import msgspec
 
 from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.files import check_writable, read_text_file, write_atomically
 from qecwitness.gym import keys
-from qecwitness.model.target import read_text_file
 from qecwitness.policy.libraries import first_line
 from qecwitness.policy.manifest import CIRCUIT_FILE, MANIFEST_FILE
-from qecwitness.witness.format import check_writable, write_atomically
 
 FORMAT = 1
 RUN_FILE = "run.json"

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from qecwitness.errors import InputError, MissingExtraError
+from qecwitness.files import write_atomically
 from qecwitness.policy.libraries import first_line
 from qecwitness.report.console import complain
 from qecwitness.train.folder import writing
-from qecwitness.witness.format import write_atomically
 
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FILE = "samples.jsonl"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from qecwitness.files import write_atomically
 from qecwitness.gym.rewards import WEIGHTS
 from qecwitness.report.console import plain
 from qecwitness.train.logs import METRICS_FILE, Record, read_records
-from qecwitness.witness.format import write_atomically
 
 PLOT_FILE = "training.png"
 _COLUMNS = 3

@@ -6,17 +6,17 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from qecwitness.decoders.witness import read_case, read_script
 from qecwitness.errors import InputError
+from qecwitness.files import read_text_file
 from qecwitness.gym.bits import from_ints
 from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
-from qecwitness.model.target import read_text_file
 from qecwitness.policy.compatibility import difference
 from qecwitness.report.console import complain
-from qecwitness.witness.decoder import read_case, read_script
-from qecwitness.witness.format import load_witness, not_a_witness
+from qecwitness.search.witness import load_witness, not_a_witness
 
 SHARE = 1 / 16
 """Of each batch. More would let a few rare syndromes crowd out the common ones."""

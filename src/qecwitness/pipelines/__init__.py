@@ -1,0 +1,1 @@
+"""Testing a repair program: its contract, its `q`, concolic search and mutation."""

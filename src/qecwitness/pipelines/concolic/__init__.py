@@ -1,0 +1,1 @@
+"""Solving a traced run for the faults that would act otherwise."""

@@ -1,0 +1,208 @@
+"""The concolic loop: trace one fault, solve for faults that act otherwise, and propose those.
+
+It only proposes. A finding or a coverage credit always comes from a replay on real values.
+"""
+
+import heapq
+import itertools
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from qecwitness.errors import InputError
+from qecwitness.model.faults import Fault, Faults, stack_faults
+from qecwitness.pipelines.concolic.exploring import Branch, Explorer, Proposal
+from qecwitness.pipelines.concolic.formula import Formula
+from qecwitness.pipelines.concolic.hints import Guesser
+from qecwitness.pipelines.process import Died, PipelineProcess, Replayed
+from qecwitness.pipelines.replayer import Observed, PipelineJob
+from qecwitness.search.units import Outcome, Strategy, Unit
+
+_LEADING_TRACES = 12
+_TRUSTED_TRACES = 4
+_TRACES_PER_TURN = 6
+_SECONDS_PER_TRACE = 2.0
+_MOST_TRACES_PER_BRANCH = 300
+
+
+class Concolic(Strategy):
+    """Starts clean, then aims at disagreements with the reference, then at untaken branches.
+
+    Attributes:
+        leading: the other strategies wait while this holds, as its first few faults are the best.
+        allowance: asked before each traced run whether there is budget for it.
+        seconds: the time spent on each of "tracing" and "solving".
+    """
+
+    name = "concolic"
+    lag = 0
+    share = 4.0
+
+    def __init__(
+        self,
+        tracer: PipelineProcess | None,
+        job: PipelineJob,
+        *,
+        seconds: float,
+        queries: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._tracer, self._limit = tracer, seconds
+        self._space, self._promise = job.definition.space, job.promise.weight
+        self.leading, self.traces = True, 0
+        self.allowance: Callable[[], bool] = lambda: True
+        self.seconds = {"tracing": 0.0, "solving": 0.0}
+        self._clean: Replayed | None = None
+        self._urgent: deque[Fault] = deque([()])
+        self._notable: deque[Fault] = deque()
+        self._rest: deque[Fault] = deque()
+        self._proposed: set[Fault] = {()}
+        self._explorer = Explorer(self._space.num_atoms, self._promise, self._proposed, queries)
+        self._frontier: list[tuple[int, int, int, Branch, Fault]] = []
+        self._traced: set[Fault] = set()
+        self._spent: Counter[Branch] = Counter()
+        self._hinted: set[tuple[object, ...]] = set()
+        self._order = itertools.count()
+        self._notes: dict[str, None] = {}
+        self._lost: dict[str, None] = {}
+        self._since: float | None = None
+        self._started = False
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter({"traced runs": self.traces}) + self._explorer.counts
+
+    def notes(self) -> list[str]:
+        lost = [*self._lost][:6] + ["others"] * (len(self._lost) > 6)
+        sentence = f"Symbols were lost at {', '.join(lost)}. What follows ran on real values only."
+        return [sentence] * bool(lost) + [*self._notes]
+
+    def learn(self, unit: Unit, outcome: Outcome) -> None:
+        observed: Observed = outcome.observed
+        self.leading &= not outcome.suspects
+        if unit.index or observed.last is None:
+            return
+        self._clean = observed.last
+        for atom in self._clean.suspects[: min(1, self._promise)]:
+            self._take(Proposal((atom,), urgent=True))
+        # One atom fills the decision, so that the first trace reaches into `recover`.
+        middle = len(self._space.sites) // 2 * len(self._space.errors)
+        self._push(("start", True), (middle,) if self._promise else (), depth=0)
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        for _ in range(_TRACES_PER_TURN):
+            fresh = self._frontier and not self._frontier[0][0]
+            early = self.traces < _LEADING_TRACES and sum(self.seconds.values()) < self._limit / 2
+            self.leading &= bool(self._urgent or (fresh and early))
+            waiting = len(self._notable)
+            if self._urgent or not self._trace_next(rng):
+                break
+            if self.leading and len(self._notable) > waiting:
+                break
+        if not self.leading and not self._urgent:
+            self._ask_z3()
+        batch: list[Fault] = []
+        for source in (
+            [self._urgent] if self._urgent else [self._notable, self._rest][: 2 - self.leading]
+        ):
+            batch += [source.popleft() for _ in range(min(size - len(batch), len(source)))]
+        queues = (self._urgent, self._notable, self._rest, self._frontier, self._explorer.hard)
+        self.exhausted = self._started and not any(queues)
+        self._started = True
+        self.leading &= bool(batch) and not self.exhausted
+        return stack_faults(batch) if batch else None
+
+    @cached_property
+    def _guesser(self) -> Guesser:
+        return Guesser(self._space, self._promise)
+
+    def _take(self, proposal: Proposal, depth: int = 0, *, guessed: bool = False) -> None:
+        if proposal.fault not in self._proposed:
+            self._proposed.add(proposal.fault)
+            # Predictions that keep passing their replay come from a path that was not all seen.
+            urgent = proposal.urgent and self.traces <= _TRUSTED_TRACES
+            if proposal.urgent or proposal.branch:
+                (self._urgent if urgent else self._notable).append(proposal.fault)
+            else:  # A guess has more promise than one more turn of a loop.
+                (self._rest.appendleft if guessed else self._rest.append)(proposal.fault)
+        if proposal.branch:
+            self._push(proposal.branch, proposal.fault, depth)
+
+    def _push(self, branch: Branch, fault: Fault, depth: int) -> None:
+        """Branches take turns by how many traces each has had; the deepest goes first."""
+        heapq.heappush(
+            self._frontier, (self._spent[branch], -depth, next(self._order), branch, fault)
+        )
+
+    @contextmanager
+    def _timed(self, phase: str) -> Iterator[None]:
+        self._since = since = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[phase] += time.monotonic() - since
+            self._since = None
+
+    def _in_time(self) -> bool:
+        running = 0 if self._since is None else time.monotonic() - self._since
+        return sum(self.seconds.values()) + running < self._limit
+
+    def _ask_z3(self) -> None:
+        """Only once each branch that was cheap to reach has had its trace."""
+        if not self._in_time():
+            self._explorer.hard.clear()
+        elif not self._frontier or self._frontier[0][0]:
+            with self._timed("solving"):
+                if proposal := self._explorer.solve_one():
+                    self._take(proposal, depth=self.traces)
+
+    def _trace_next(self, rng: np.random.Generator) -> bool:
+        while self._frontier and self._tracer and self._in_time():
+            spent, negated_depth, _, branch, fault = heapq.heappop(self._frontier)
+            if fault in self._traced or spent > _MOST_TRACES_PER_BRANCH:
+                continue
+            if spent < self._spent[branch]:
+                self._push(branch, fault, -negated_depth)
+                continue
+            if not self.allowance():
+                break
+            self._spent[branch] += 1
+            self._trace(self._tracer, fault, 1 - negated_depth, rng)
+            return True
+        self._frontier.clear()
+        return False
+
+    def _trace(
+        self, tracer: PipelineProcess, fault: Fault, depth: int, rng: np.random.Generator
+    ) -> None:
+        self._traced.add(fault)
+        self.traces += 1
+        container = self._clean.container if self._clean else None
+        try:
+            with self._timed("tracing"):
+                traced = tracer.trace(fault, container, min(_SECONDS_PER_TRACE, self._limit / 3))
+        except (Died, InputError, RuntimeError):
+            self._notes["A traced run did not finish, so its branches were not explored."] = None
+            self._take(Proposal(fault, urgent=True))
+            return
+        self._lost.update(dict.fromkeys(traced["lost"]))
+        if traced["ending"] == "cut short":
+            self._notes["A traced run was too long, and only its start was explored."] = None
+        if traced["ending"] != "finished":
+            self._take(Proposal(fault, urgent=True))
+        with self._timed("solving"):
+            formula = Formula(self._space.num_atoms, traced)
+            for proposal in self._explorer.explore(formula, fault, self._in_time):
+                self._take(proposal, depth)
+            base = fault if depth > 1 else ()  # The first atom was arbitrary, and is not kept.
+            for site, numbers, is_pattern in traced["hints"][::-1]:
+                if (key := (site, *numbers)) not in self._hinted and self._in_time():
+                    self._hinted.add(key)
+                    for guess, reading in self._guesser.guesses(numbers, is_pattern, base, rng):
+                        branch = (f"{site} as {reading}", True) if reading else None
+                        self._take(Proposal(guess, False, branch), depth, guessed=True)
+        self._take(Proposal(fault, urgent=False))

@@ -1,0 +1,123 @@
+"""The worker's side of a pipeline: it loads the user's code, and replays or traces faults."""
+
+import inspect
+import os
+import sys
+import time
+import traceback
+from typing import Any
+
+import cloudpickle
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.errors import InputError
+from qecwitness.model.faults import Faults
+from qecwitness.pipelines.definition import Pipeline
+from qecwitness.pipelines.faults import FaultSpace
+from qecwitness.pipelines.runner import Runner
+from qecwitness.tracing.sources import quote, watch_lines
+from qecwitness.workers.errors import Refusal
+from qecwitness.workers.loading import is_users, load_object
+
+DECIDED, RECOVERED = 1, 2
+
+
+class PipelineHandler:
+    def load(
+        self, name: str | None, pickled: NDArray[np.uint8] | None, paths: list[str], progress: str
+    ) -> dict[str, Any]:
+        """`progress` names a file of two integers, kept at the running stage and fault."""
+        try:
+            sys.path += paths
+            found = load_object(name or "") if pickled is None else cloudpickle.loads(pickled)
+        except BaseException as error:
+            raise Refusal(_why_not_loaded(error)) from None
+        if not isinstance(found, Pipeline):
+            raise Refusal(
+                f"its type is {type(found).__name__}, not Pipeline. "
+                "Name a variable that holds qecwitness.Pipeline(...)."
+            )
+        self._pipeline, self._space = found, FaultSpace.of(found)
+        self._progress: Any = np.memmap(progress, np.int64, "r+", shape=2).data
+        self._runner = Runner(found, self._space, self._progress)
+        self._tracer: Any = None
+        return {
+            "space": self._space.to_data(),
+            "checks": [found.code.check_text(check) for check in range(found.code.num_checks)],
+            "max_weight": found.max_weight,
+            "stages": {name: _place_of(stage) for name, stage in found.stages.items()},
+        }
+
+    def replay(self, faults: Faults, seconds: float, thorough: bool) -> dict[str, Any]:
+        """Replays faults from the first on, for about `seconds`, and at least one."""
+        until, checks = time.perf_counter() + seconds, self._space.num_checks
+        flips = np.zeros((len(faults), self._space.data_model.num_observables), bool)
+        reached, times, diverged = [], [], []
+        now = time.perf_counter()
+        for index, row in enumerate(faults):
+            self._progress[1] = index
+            fault = tuple(atom for atom in row.tolist() if atom >= 0)
+            path = self._runner.run(fault, thorough=thorough)
+            stages = [found.stage for found in path.divergences if not found.excusable]
+            decided = path.decision is not None and "decoder" not in stages
+            reached.append(decided * DECIDED | (decided and not stages) * RECOVERED)
+            if decided:
+                flips[index, [row - checks for row in path.decided if row >= checks]] = True
+            if path.divergences:
+                diverged.append([index, msgspec.to_builtins(path)])
+            times.append(time.perf_counter() - now)
+            if (now := now + times[-1]) > until:
+                break
+        extractor = self._runner.extractor
+        return {
+            "reached": np.array(reached, np.uint8),
+            "times": np.array(times, np.float32),
+            "flips": np.packbits(flips[: len(reached)], axis=1, bitorder="little"),
+            "diverged": diverged,
+            "extraction": extractor and extractor.mode,
+            "container": extractor and extractor.container and extractor.container.__name__,
+            "suspects": extractor.suspects[:4] if extractor else [],
+        }
+
+    def inspect(self, fault: list[int]) -> Any:
+        self._progress[1] = 0
+        return msgspec.to_builtins(self._runner.run(tuple(fault), detailed=True))
+
+    def own_lines(self, fault: list[int], others: list[list[int]]) -> list[str]:
+        """The lines that a failing fault runs, and none of the others that pass."""
+        passed: set[tuple[str, int]] = set()
+        with watch_lines() as failing:
+            self._runner.run(tuple(fault))
+        for other in others:
+            with watch_lines() as lines:
+                path = self._runner.run(tuple(other))
+            if not path.divergences:
+                passed.update(lines)
+        return [quote(*line) for line in failing if line not in passed] if passed else []
+
+    def prepare_tracing(self) -> None:
+        """This rewrites the user's functions, so a process that traces never replays."""
+        from qecwitness.pipelines.tracer import Tracer
+
+        self._tracer = self._tracer or Tracer(self._pipeline, self._space, self._runner.state)
+
+    def trace(self, fault: list[int], container: str | None, seconds: float) -> dict[str, Any]:
+        self.prepare_tracing()
+        traced: dict[str, Any] = self._tracer.trace(tuple(fault), container, seconds)
+        return traced
+
+
+def _place_of(stage: Any) -> tuple[str, int]:
+    code = getattr(inspect.unwrap(getattr(stage, "func", stage)), "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else ("", 0)
+
+
+def _why_not_loaded(error: BaseException) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    place = "".join(f"{os.path.basename(f.filename)}:{f.lineno}: " for f in frames[-1:])
+    if isinstance(error, InputError):
+        return f"{place}{error}"
+    cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".")
+    return f"{place}{cause}. Correct that, so that Python can load it."

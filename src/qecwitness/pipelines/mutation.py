@@ -1,0 +1,151 @@
+"""Plants bugs in a pipeline's source, and searches each mutant without saying where they are."""
+
+import os
+import random
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from qecwitness.errors import InputError
+from qecwitness.model.traces import Kind, Stage
+from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source
+from qecwitness.pipelines.process import PipelineSpec
+from qecwitness.pipelines.subject import PipelineSearch
+from qecwitness.search.results import Options, Results, Run
+
+Fate = Literal["killed", "survived", "equivalent", "not applicable"]
+
+
+class Mutant(Struct, kw_only=True):
+    """One planted bug.
+
+    Attributes:
+        fate: "equivalent" only if every promised fault was replayed, and none failed.
+        site: where the bug was planted, or why it could not be.
+        planted, stage: the stage that was changed, and the one that the finding names.
+        replays: up to the first failing one, traced runs included; otherwise all of them.
+    """
+
+    operator: str
+    bug_class: str
+    planted: Stage
+    site: str
+    fate: Fate
+    stage: Stage | None = None
+    kind: Kind | None = None
+    fault: list[dict[str, object]] = []
+    replays: int = 0
+    seconds: float = 0
+
+
+class Mutation(Struct, kw_only=True):
+    """There are no mutants if the original has a finding, which would kill them all."""
+
+    format: int = 1
+    original: Run
+    mutants: list[Mutant]
+
+    @property
+    def exit_status(self) -> int:
+        if any(mutant.fate == "survived" for mutant in self.mutants):
+            return 1
+        return Results(runs=[self.original]).exit_status
+
+
+def mutate(
+    pipeline: str | os.PathLike[str],
+    *,
+    seconds: float = 5.0,
+    seed: int = 0,
+    max_weight: int | None = None,
+    on_mutant: Callable[[Mutant], None] | None = None,
+) -> Mutation:
+    """Tests `file.py:name`, and then one mutant for each operator. The file is left as it is.
+
+    Args:
+        seconds: the time budget of each search.
+        seed: draws the sites, and seeds the searches.
+        on_mutant: told of each mutant as it is finished.
+    """
+    if not isinstance(pipeline, str | os.PathLike):
+        raise InputError("mutate rewrites source, so name the pipeline as 'file.py:name'.")
+    spec = PipelineSpec.of(pipeline)
+    options = Options(seconds=seconds, seed=seed, max_weight=max_weight, first=True)
+    with PipelineSearch(spec, options) as search:
+        source = source_of(search)
+        if not source.stages:
+            raise InputError(
+                f"{spec.label} has no stage of its own to mutate. Give it at least one."
+            )
+        mutation = Mutation(original=search.run(), mutants=[])
+    for operator in () if mutation.original.findings else OPERATORS:
+        mutant = _try(operator, source, options)
+        mutation.mutants.append(mutant)
+        if on_mutant:
+            on_mutant(mutant)
+    return mutation
+
+
+def _try(operator: Operator, source: Source, options: Options) -> Mutant:
+    edit = draw(operator, source, random.Random(f"{options.seed} {operator.name}"))
+    if edit is None:
+        why = "no such call" if operator.function in source.stages else "left out"
+        return _mutant(operator, f"{operator.function}: {why}", "not applicable")
+    with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
+        try:
+            search = PipelineSearch(write_mutant(source, edit, folder), options)
+        except InputError:  # The file checks itself as it loads, so no search is needed.
+            return _mutant(operator, f"{edit.site} (the file then fails to load)", "not applicable")
+        with search:
+            return judge(operator, edit, search, search.run())
+
+
+def source_of(search: PipelineSearch) -> Source:
+    file, _, name = (search.job.spec.name or "").rpartition(":")
+    return Source(file, name, search.job.definition, search.promise)
+
+
+def draw(operator: Operator, source: Source, rng: random.Random) -> Edit | None:
+    return operator.apply(source, rng) if operator.function in source.stages else None
+
+
+def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> PipelineSpec:
+    """The mutant lies in a folder of links to the original's, so it finds the same neighbours."""
+    home, place = Path(source.file).parent, Path(folder)
+    packages: list[str] = []
+    while (home / "__init__.py").exists() and home.name:
+        packages.insert(0, home.name)
+        home = home.parent
+    for kept in [*packages, Path(source.file).name]:
+        place.mkdir(exist_ok=True)
+        for entry in home.iterdir():
+            if entry.name not in (kept, "__pycache__"):
+                (place / entry.name).symlink_to(entry)
+        home, place = home / kept, place / kept
+    place.write_bytes(edit.source)
+    return replace(PipelineSpec.of(f"{place}:{source.name}"), label="the mutant")
+
+
+def judge(operator: Operator, edit: Edit, search: PipelineSearch, run: Run) -> Mutant:
+    if not run.findings:
+        exhaustive = run.exhaustive_weight >= run.promise
+        mutant = _mutant(operator, edit.site, "equivalent" if exhaustive else "survived")
+    else:
+        mutant, finding = _mutant(operator, edit.site, "killed"), run.findings[0]
+        mutant.stage, mutant.kind, mutant.fault = finding.stage, finding.kind, finding.fault
+    mutant.replays, mutant.seconds = search.first_failing or run.replays, run.seconds
+    return mutant
+
+
+def _mutant(operator: Operator, site: str, fate: Fate) -> Mutant:
+    return Mutant(
+        operator=operator.name,
+        bug_class=operator.bug_class,
+        planted=operator.stage,
+        site=site,
+        fate=fate,
+    )

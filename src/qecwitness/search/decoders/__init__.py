@@ -1,1 +1,0 @@
-"""The search for a decoder's failures: feeding it, examining its answers, isolating."""

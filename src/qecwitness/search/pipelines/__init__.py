@@ -1,1 +1,0 @@
-"""The search of a pipeline: replays on real values, steered by traced runs."""

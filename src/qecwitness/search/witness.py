@@ -1,0 +1,94 @@
+"""The witness file: versioned JSON that holds a failure and all that its replay needs."""
+
+import itertools
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from qecwitness.errors import InputError
+from qecwitness.files import decode_versioned, read_text_file, to_json, write_atomically
+from qecwitness.model.traces import Failure
+
+FORMAT = 1
+
+Limit = Annotated[float, msgspec.Meta(gt=0)]
+"""A case's time or memory. At 0 or less, any subject would seem to hang or crash."""
+
+
+class Witness(Failure, kw_only=True):
+    """A confirmed failure.
+
+    Attributes:
+        target: the target's name.
+        subject: which kind of subject failed, and so which module replays `case`.
+        case: the model, the subject's name and the calls to make. It never holds code.
+    """
+
+    format: int = FORMAT
+    target: str
+    subject: Literal["decoder", "pipeline"]
+    case: dict[str, Any]
+
+
+def failure_fields(failure: Failure) -> dict[str, Any]:
+    """The fields that a witness and a finding take over from a failure."""
+    return {name: getattr(failure, name) for name in Failure.__struct_fields__}
+
+
+def save_witness(witness: Witness, folder: Path, script: str | None = None) -> Path:
+    """Writes `<target>-<kind>-<n>.json`, and the script as `.py`, at the first n that fits both.
+
+    A file that differs is never overwritten.
+    """
+    files = {".json": to_json(witness, indent=1) + b"\n"}
+    if script is not None:
+        files[".py"] = script.encode()
+    name = re.sub(r"(?i)\.(stim|dem|py)(?=:|$)", "", Path(witness.target).name)
+    stem = re.sub(r"[^\w.]+", "_", name).strip("._")[:80] or "target"
+    for number in itertools.count(1):
+        path = folder / f"{stem}-{witness.kind}-{number}.json"
+        taken = [suffix for suffix in (".json", ".py") if os.path.lexists(path.with_suffix(suffix))]
+        if all(_holds(path.with_suffix(suffix), files.get(suffix)) for suffix in taken):
+            with suppress(FileExistsError):  # another run took the name just now
+                for suffix in (suffix for suffix in files if suffix not in taken):
+                    write_atomically(path.with_suffix(suffix), files[suffix], replace=False)
+                break
+    return path
+
+
+def _holds(path: Path, content: bytes | None) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def load_witness(path: Path) -> Witness:
+    text = read_text_file(path)
+    try:
+        return decode_versioned(text, Witness, FORMAT, f"{path} has witness")
+    except msgspec.DecodeError as error:
+        raise not_a_witness(path, error) from None
+
+
+def find_code(name: str, label: str, witness: Path) -> str:
+    """Looks for a `file.py:name` where it was, then where it would be had its project moved.
+
+    `label` is the name as it was typed. Any other sort of name is returned as it is.
+    """
+    place, _, attribute = name.rpartition(":")
+    if not place.lower().endswith(".py") or os.path.isfile(place):
+        return name
+    folders = [Path(), witness.parent, witness.absolute().parent.parent]
+    for file in (label.rpartition(":")[0] or place, Path(place).name):
+        for folder in folders:
+            if os.path.isfile(folder / file):
+                return f"{folder / file}:{attribute}"
+    raise InputError(
+        f"{witness} names {name}, which is not here. Give its place with --decoder file.py:name."
+    )
+
+
+def not_a_witness(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is not a valid witness: {cause}. Give a file that `test` wrote.")

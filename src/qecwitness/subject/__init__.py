@@ -1,1 +1,0 @@
-"""What is tested: decoders and pipelines, driven through the worker."""

@@ -1,1 +1,0 @@
-"""Whole runs: one target, mutation, conformance and campaigns."""

@@ -1,1 +1,0 @@
-"""The witness file format, and replay."""

@@ -1,1 +1,0 @@
-"""The process that runs users' code. It imports only NumPy and Stim."""
