@@ -1,0 +1,94 @@
+"""The options of a search. The command line, the Python calls and witnesses all read them here."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from qecwitness.errors import InputError, require_positive
+
+DEFAULT_SECONDS = 10.0
+OVERTIME_SECONDS = 70.0
+"""With no budget given, what a run may add to finish its single faults: a minute, and slack."""
+
+Folder = str | os.PathLike[str]
+
+
+class Help(NamedTuple):
+    """What `--help` says of a field. A field without it is for Python alone."""
+
+    text: str
+    metavar: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to search.
+
+    Attributes:
+        overtime: go past `seconds` and `replays`, for about a minute, if that finishes the single
+            faults. A run that is given neither always does.
+        out: the folder for witness files; None keeps them in memory only.
+    """
+
+    seconds: Annotated[
+        float | None,
+        Help(f"The time for each run. [default: {DEFAULT_SECONDS:g}, or what a pass needs]", "S"),
+    ] = None
+    replays: Annotated[int | None, Help("Search N inputs, by default with no time limit.", "N")] = (
+        None
+    )
+    first: Annotated[bool, Help("Stop at the first finding.")] = False
+    max_weight: Annotated[int | None, Help("The weight that must be corrected.", "W")] = None
+    strict: Annotated[bool, Help("Also report errors that the best matching shares.")] = False
+    postselect_detectors_with_non_zero_4th_coord: Annotated[
+        bool, Help("Discard shots that light such a detector, as sinter does.")
+    ] = False
+    deadline: Annotated[float, Help("The time after which one input is a hang.", "S")] = 4.0
+    memory_gb: Annotated[
+        float | None, Help("The subject's memory limit. [default: a quarter of RAM]", "GB")
+    ] = None
+    workers: Annotated[int | None, Help("Copies run at once. [default: one per core]", "N")] = None
+    cluster: Annotated[str | None, Help("Run on this Dask scheduler's workers.", "ADDRESS")] = None
+    seed: Annotated[int, Help("Seeds the search.", "N")] = 0
+    queries: Annotated[str | None, Help("Save a pipeline's solver queries as SMT-LIB.", "DIR")] = (
+        None
+    )
+    overtime: bool = False
+    out: Folder | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):
+            require_positive(name, getattr(self, name))
+        for name in ("max_weight", "seed"):
+            value = getattr(self, name)
+            if value is not None and value < 0:
+                raise InputError(f"{name}={value} is negative. Give 0 or more.")
+
+    @property
+    def time_limit(self) -> float:
+        return self.seconds or (math.inf if self.replays else DEFAULT_SECONDS)
+
+    @property
+    def may_overrun(self) -> bool:
+        return self.overtime or not (self.seconds or self.replays)
+
+    @property
+    def load_seconds(self) -> float:
+        return OVERTIME_SECONDS if self.may_overrun else self.seconds or OVERTIME_SECONDS
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceOptions:
+    """How to check a circuit."""
+
+    expect: Annotated[int | None, Help("Exit 0 on a proof of D, 1 if fewer do, else 3.", "D")] = (
+        None
+    )
+    seconds: Annotated[float, Help("The time after which bounds are reported.", "S")] = 8.0
+    thorough: Annotated[bool, Help("Seek missing detectors however large the circuit is.")] = False
+    allow_noiseless_gates: Annotated[bool, Help("Two-qubit gates lack noise on purpose.")] = False
+
+    def __post_init__(self) -> None:
+        require_positive("seconds", self.seconds)
+        require_positive("expect", self.expect)
