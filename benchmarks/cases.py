@@ -16,9 +16,6 @@ import time
 from pathlib import Path
 
 import qecwitness as qw
-from qecwitness.decoders.process import DecoderSpec
-from qecwitness.decoders.subject import run_decoder
-from qecwitness.search.results import Options
 from qecwitness.search.witness import load_witness
 
 
@@ -40,15 +37,14 @@ class StopAt:
 
 def run_once(case, python, seed, kinds, conformance):
     """The kinds of the witnesses that replay, and the seconds that the search took."""
-    decoder = DecoderSpec.of(f"{case}/decoder.py:make", python)
+    decoder, options = f"{case}/decoder.py:make", {"python": python, "seed": seed}
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         try:
             if conformance:
-                qw.conformance(decoder, seed=seed, out=out)
+                qw.conformance(decoder, out=out, **options)
             else:
-                options = Options(seed=seed, out=out)
-                run_decoder(case / "model.dem", decoder, options, observer=StopAt(kinds))
+                qw.campaign(case / "model.dem", decoder, observer=StopAt(kinds), out=out, **options)
         except Found:
             pass
         seconds = time.perf_counter() - started

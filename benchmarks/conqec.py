@@ -7,6 +7,7 @@ python benchmarks/conqec.py rq1 --only toric      one part, on the programs whos
 import argparse
 import itertools
 import json
+import math
 import random
 import statistics
 import sys
@@ -19,15 +20,18 @@ import numpy as np
 from common import watch
 
 from qecwitness.model.faults import stack_faults
+from qecwitness.options import Options
 from qecwitness.pipelines import mutation
 from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
 from qecwitness.pipelines.mutation_operators import OPERATORS
-from qecwitness.pipelines.process import Died
+from qecwitness.pipelines.process import pipeline_program
 from qecwitness.pipelines.strategies import Conditions, Listed, Uniform
-from qecwitness.pipelines.subject import PipelineSearch
-from qecwitness.search.results import Options
+from qecwitness.pipelines.subject import PipelineSubject
+from qecwitness.search.driver import Search
+from qecwitness.search.searcher import Searcher
+from qecwitness.search.tally import Tally
 from qecwitness.search.units import Unit
-from qecwitness.workers.pool import BorrowedLane
+from qecwitness.workers.endings import Ending
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests" / "support"))
@@ -50,15 +54,23 @@ def write(folder, name, text):
     return f"{path}:pipeline"
 
 
+def load(target, tracing=True, **options):
+    return PipelineSubject(pipeline_program(target), Options(**options), tracing=tracing)
+
+
+def examine(searcher, faults):
+    return searcher.examine(Unit("given", 0, 0, stack_faults(faults)), math.inf, 0, 60)
+
+
 def table(headers, rows):
     for row in [headers, ["---"] * len(headers), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
 
 
-def baseline_faults(method, search, container, seed):
+def baseline_faults(method, subject, container, seed):
     """Each starts clean. None stands for a traced run, which costs a replay."""
-    atoms = search.space.num_atoms
+    atoms = subject.space.num_atoms
     yield ()
     if method == "random":
         yield from ((atom,) for atom in np.random.default_rng(seed).permutation(atoms).tolist())
@@ -70,8 +82,8 @@ def baseline_faults(method, search, container, seed):
         for fault in waiting:
             yield None
             try:
-                formula = Formula(atoms, search.tracer.trace(fault, container, 2))
-            except Died:
+                formula = Formula(atoms, subject.tracer.result().trace(fault, container, 2))
+            except Ending:
                 continue
             values = Evaluation(formula, singles)
             for guard, reaching in zip(formula.guards, values.reaching, strict=False):
@@ -82,23 +94,22 @@ def baseline_faults(method, search, container, seed):
                     yield flipped
 
 
-def run_baseline(method, search, examiner, seconds, seed):
+def run_baseline(method, subject, seconds, seed):
     """The replays and seconds up to its first failing replay; None if it has none in its budget."""
-    examiner.restart()
-    started, replays, container = time.time(), 0, None
-    clean = examiner.examine(Unit(method, 0, 0, stack_faults([()])), 10)
+    (searcher := Searcher(subject)).prepare()
+    started, clean = time.time(), examine(searcher, [()])
     if clean.suspects:
         return 1, time.time() - started
-    container, replays = clean.observed.last.container, 1
-    faults = itertools.islice(baseline_faults(method, search, container, seed), 1, None)
+    faults, replays = baseline_faults(method, subject, clean.extra.container, seed), 1
+    next(faults)
     while replays < 4 or time.time() - started < seconds:
         batch = list(itertools.islice(faults, 1 if replays < 4 or method == "branch order" else 64))
         if not batch:
             break
         real = [fault for fault in batch if fault is not None]
-        outcome = real and examiner.examine(Unit(method, 0, 0, stack_faults(real)), 10)
+        outcome = real and examine(searcher, real)
         if outcome and outcome.suspects:
-            return replays + outcome.observed.first_failing + 1, time.time() - started
+            return replays + min(s.first for s in outcome.suspects) + 1, time.time() - started
         replays += len(batch)
     return None
 
@@ -109,17 +120,16 @@ def rq1_mutant(operator, source, rng, seed):
         edit = mutation.draw(operator, source, rng)
         with tempfile.TemporaryDirectory() as folder:
             spec = mutation.write_mutant(source, edit, folder)
-            with PipelineSearch(spec, Options(first=True, seconds=60, seed=seed)) as search:
-                loaded, examiner = time.time() - search.started, search.job.open()
-                run = search.run(lanes=BorrowedLane(examiner))
-                mutant = mutation.judge(operator, edit, search, run)
+            with load(spec, first=True, seconds=60, seed=seed) as subject:
+                search, loaded = Search(subject), time.time() - subject.started
+                mutant = mutation.judge(operator, edit, search)
                 if mutant.fate == "equivalent":
                     continue
-                took = search.first_failing_seconds - loaded
+                took = search.first_failing[1] - loaded
                 row = {"mutant": mutant, "redraws": redraws, "took": took}
                 row["ours"] = (mutant.replays, took) if mutant.stage == mutant.planted else None
                 for method in METHODS[1:]:
-                    row[method] = run_baseline(method, search, examiner, took, rng.getrandbits(32))
+                    row[method] = run_baseline(method, subject, took, rng.getrandbits(32))
                 return row
     raise RuntimeError(f"every site of {operator.name} was equivalent")
 
@@ -133,8 +143,8 @@ def rq1(arguments, style="table"):
             continue
         with tempfile.TemporaryDirectory() as folder:
             target = write(folder, name, programs.source(code, errors, style))
-            with PipelineSearch(target, Options(seconds=60)) as search:
-                source, original = mutation.source_of(search), search.run()
+            with load(target, seconds=60) as subject:
+                source, original = mutation.source_of(subject), Search(subject).run()
             rng = random.Random(f"{arguments.seed} {name}")
             own = [rq1_mutant(operator, source, rng, arguments.seed) for operator in OPERATORS]
         rows += own
@@ -173,10 +183,10 @@ def chains(arguments):
 
 def coverage_curve(target, method, budget, seed):
     """Coverage after each tenth of the budget, credited by replays. Both start clean."""
-    with PipelineSearch(target, Options(), tracing=False) as search:
-        model, examiner, rng = search.space.model, search.job.open(), np.random.default_rng(seed)
+    with load(target, tracing=False) as subject:
+        model, rng = subject.model, np.random.default_rng(seed)
         if method == "ours":
-            sources = [Conditions(model, search.coverage, 2).faults(rng)]
+            sources = [Conditions(model, 2).faults(rng)]
         else:
             pairs = list(itertools.combinations(range(model.num_atoms), 2))
             draws = (rng.choice(len(pairs), budget - 1, replace=False) for _ in range(20))
@@ -184,13 +194,11 @@ def coverage_curve(target, method, budget, seed):
         curves = []
         for faults in sources:
             planned, curve = [(), *itertools.islice(faults, budget - 1)], []
-            search.coverage.forget()
+            searcher, tally = Searcher(subject), Tally(subject)
             for start in range(0, budget, budget // 10):
-                unit = Unit(method, 0, 0, stack_faults(planned[start : start + budget // 10]))
-                outcome = examiner.examine(unit, 60)
+                tally.add(outcome := examine(searcher, planned[start : start + budget // 10]))
                 assert not outcome.suspects
-                search.credit(unit, outcome)
-                curve.append({k: 100 * a / b for k, (a, b) in search.coverage.summary().items()})
+                curve.append({k: 100 * a / b for k, (a, b) in tally.coverage.summary().items()})
             curves.append(curve)
     return {k: np.mean([[point[k] for point in c] for c in curves], axis=0) for k in curves[0][0]}
 
@@ -221,21 +229,17 @@ def rq2(arguments):
 
 def campaign(target):
     """Every single atom and every pair mask. Prints one line of JSON."""
-    with PipelineSearch(target, Options(seconds=3000), tracing=False) as search:
-        loaded, model = time.time(), search.space.model
+    with load(target, tracing=False, seconds=3000) as subject:
+        model, loaded = subject.model, subject.promise and time.time()
         singles = [(), *((atom,) for atom in range(model.num_atoms))]
-        aimed = Conditions(model, search.coverage, 2)
-        pairs = [f for f in aimed.faults(np.random.default_rng(0)) if len(f) == 2]
+        pairs = [f for f in Conditions(model, 2).faults(np.random.default_rng(0)) if len(f) == 2]
         planned = time.time()
-        run = search.run([Given(singles + pairs)])
-    times = np.concatenate(search.replay_times)
-    studies = [batch[0] for batch in search.replay_times if batch[0] > 50 * np.median(times)]
-    assert not run.findings, run.findings
+        run = Search(subject, strategies=[Given(singles + pairs)]).run()
+    assert run.status == "passed", run
     print(json.dumps({
-        "qubits": search.space.num_qubits, "replays": run.replays, "coverage": run.coverage,
-        "load": loaded - search.started, "objectives": planned - loaded,
-        "study": float(max(studies, default=0)), "run": run.seconds - (planned - search.started),
-        "median": float(np.median(times)), "p95": float(np.quantile(times, 0.95)),
+        "qubits": subject.space.num_qubits, "replays": run.replays, "coverage": run.coverage,
+        "load": loaded - subject.started, "objectives": planned - loaded,
+        "run": run.seconds - (planned - subject.started),
     }))  # fmt: skip
 
 
@@ -263,14 +267,13 @@ def rq3(arguments):
             name, found["qubits"], found["replays"],
             *("{}/{}".format(*found["coverage"][k]) for k in ("stabilizer condition", "pair mask")),
             f"{seconds:.1f}", f"{peak:.2f}", f"{found['load']:.1f}", f"{found['objectives']:.1f}",
-            f"{found['study']:.1f}", f"{found['run'] - found['study']:.1f}",
-            f"{1000 * found['median']:.2f}", f"{1000 * found['p95']:.2f}",
+            f"{found['run']:.1f}",
             f"{paper} s, {paper / seconds:.0f}x" if paper else "",
         ])  # fmt: skip
         print(*rows[-1], file=sys.stderr)
     table(
         ["program", "qubits", "replays", "conditions", "pair masks", "s", "GB", "load s",
-         "objectives s", "symbolic extract s", "replay s", "median ms", "p95 ms", "paper"], rows,
+         "objectives s", "replay s", "paper"], rows,
     )  # fmt: skip
 
 
@@ -293,15 +296,13 @@ def needles(arguments):
         weight = 3 if trigger.__name__.startswith("bits") else None
         row = [n, decoder.__name__, trigger.__name__, weight or (n - 1) // 2]
         for method in ("ours", "random"):
-            options = Options(first=True, seed=arguments.seed, workers=1)
-            with PipelineSearch(
-                styles.make(decoder, trigger, n, weight), options, tracing=method == "ours"
-            ) as search:
-                uniform = [Uniform(search.space.num_atoms, search.promise)]
-                run = search.run(None if method == "ours" else uniform)
+            pipeline, ours = styles.make(decoder, trigger, n, weight), method == "ours"
+            with load(pipeline, ours, first=True, seed=arguments.seed, workers=1) as subject:
+                uniform = [Uniform(subject.space.num_atoms, subject.promise)]
+                run = (search := Search(subject, strategies=None if ours else uniform)).run()
             if run.findings:
                 atoms = len(run.findings[0].fault)
-                row.append(f"{search.first_failing} replays, {run.seconds:.1f} s, {atoms} atoms")
+                row.append(f"{search.first_failing[0]} replays, {run.seconds:.1f} s, {atoms} atoms")
             else:
                 row.append(f"missed in {run.replays} replays")
         rows.append(row)

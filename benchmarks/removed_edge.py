@@ -19,11 +19,11 @@ from common import uniform_circuit
 from scipy.sparse.csgraph import connected_components
 
 import qecwitness as qw
-from qecwitness.decoders.replayer import PROOF_STEPS
 from qecwitness.model.faults import as_fault, cancel_repeats, stack_faults
 from qecwitness.model.target import load_target
 from qecwitness.reference.likeliest import Effort, Undecided
 from qecwitness.reference.verdict import Verdict
+from qecwitness.search.replayer import Replayer
 from qecwitness.search.shrink import shrink
 from qecwitness.search.strategies.sampled import Noise
 
@@ -79,7 +79,9 @@ def baseline(target, graph, edges, promise, draw, cap):
         fault = tuple(shrink(fault, lambda kept: wrong(decoder, stack_faults([kept]))[0]))
         answer = 1 - int(model.flips(stack_faults([fault]))[0, 0])
         try:
-            return len(fault) <= promise and verdict.avoidable(fault, answer, Effort(PROOF_STEPS))
+            return len(fault) <= promise and verdict.avoidable(
+                fault, answer, Effort(Replayer.proof_steps)
+            )
         except Undecided:
             return False
 

@@ -1,6 +1,6 @@
 """Replay speed, loading, distance and scaling, each beside its baseline in the same run.
 
-python benchmarks/speed.py [pairs] [load] [distance] [cores]
+python benchmarks/speed.py [pairs] [mixed] [load] [distance] [cores]
 """
 
 import json
@@ -10,60 +10,71 @@ import subprocess
 import sys
 import tempfile
 import time
+import unittest.mock
 from pathlib import Path
 
 import pymatching
 from common import seconds, uniform_circuit, watch
 
 import qecwitness as qw
-from qecwitness.decoders.process import DecoderSpec
-from qecwitness.decoders.subject import Plan, Tally
+from qecwitness.decoders.process import decoder_program
+from qecwitness.decoders.replayer import DecoderReplayer
+from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.model.target import load_target
+from qecwitness.options import Options
 from qecwitness.search.driver import Search
-from qecwitness.search.results import Options
-from qecwitness.search.review import DecoderJob
-from qecwitness.search.strategies.defaults import largest_unit
 from qecwitness.search.strategies.exhaustive import Exhaustive
-from qecwitness.workers.pool import LocalLanes
 
 
 def pairs(folder):
-    """Every fault up to weight 2 at d=5, with the worker already started."""
+    """Every fault up to weight 2 at d=5."""
     target = load_target(uniform_circuit(5))
-    model, atoms = target.model, target.model.num_atoms
-    total = 1 + atoms + math.comb(atoms, 2)
-    matcher = pymatching.Matching.from_detector_error_model(target.dem)
-    setup = Plan(target, DecoderSpec.of("pymatching"), Options()).setup
-    units = []
+    atoms = target.model.num_atoms
+    _beside_pymatching(
+        "pairs", target, 1 + atoms + math.comb(atoms, 2), lambda: [Exhaustive(atoms, 2)]
+    )
+
+
+def mixed(folder):
+    """All strategies, for as many replays as a default run makes."""
+    _beside_pymatching("mixed", load_target(uniform_circuit(5, 12)), 5_000_000, lambda: None)
+
+
+def _beside_pymatching(name, target, replays, strategies):
+    """From the first answer to the last, against `decode_batch` on one core on the same shots."""
+    matcher, batches = pymatching.Matching.from_detector_error_model(target.dem), []
+
+    class Clock:
+        def progress(self, fraction, replays):
+            if replays:
+                times.append(time.perf_counter())
+
+    def search(workers):
+        options = Options(replays=replays, workers=workers)
+        with DecoderSubject.load(target, decoder_program("pymatching"), options, None) as subject:
+            assert (
+                Search(subject, Clock(), strategies=strategies(), teardown=False).run().status
+                == "passed"
+            )
+        return times[-1] - times[0]
 
     def alone():
-        for events in units:
+        for events in batches:
             matcher.decode_batch(events, bit_packed_shots=True, bit_packed_predictions=True)
 
-    def through(lanes, on_outcome):
-        search = Search(
-            lanes=lanes,
-            strategies=[Exhaustive(atoms, 2)],
-            budget=total,
-            largest_unit=largest_unit(model),
-            teardown=False,
-            on_outcome=on_outcome,
-        )
-        search.run()
-        assert (search.replays, search.exhaustive_weight) == (total, 2)
+    def record(self, faults, *rest, replay=DecoderReplayer.replay):
+        batches.append(target.model.syndromes(faults))
+        return replay(self, faults, *rest)
 
+    times = []
+    with unittest.mock.patch.object(DecoderReplayer, "replay", record):
+        search(1)
     for workers in (1, 2):
-        with LocalLanes(DecoderJob(setup), workers) as lanes:
-            units.clear()
-            through(lanes, lambda unit, _: units.append(model.syndromes(unit.faults)))
-            runs = [
-                (seconds(alone), seconds(lambda: through(lanes, Tally(setup).add)))
-                for _ in range(5)
-            ]
+        runs = [(seconds(alone), times.clear() or search(workers)) for _ in range(3)]
         theirs, ours = map(statistics.median, zip(*runs, strict=True))
         print(
-            f"pairs, {workers} worker(s): {total / ours:,.0f} a second, decode_batch alone "
-            f"{total / theirs:,.0f}: {theirs / ours:.0%}"
+            f"{name}, {workers} worker(s): {replays / ours:,.0f} a second, decode_batch alone "
+            f"{replays / theirs:,.0f}: {theirs / ours:.0%}"
         )
 
 
@@ -126,6 +137,6 @@ def _scale(folder, targets, decoder, replays):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["pairs", "load", "distance", "cores"]:
+    for name in sys.argv[1:] or ["pairs", "mixed", "load", "distance", "cores"]:
         with tempfile.TemporaryDirectory() as scratch:
             globals()[name](Path(scratch))

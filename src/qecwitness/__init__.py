@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qecwitness.api import campaign as campaign
     from qecwitness.api import conformance as conformance
+    from qecwitness.api import replay as replay
     from qecwitness.api import test as test
     from qecwitness.circuits.audit import distance as distance
     from qecwitness.errors import InconclusiveError as InconclusiveError
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from qecwitness.pipelines.mutation import mutate as mutate
     from qecwitness.report.assertion import assert_correct as assert_correct
     from qecwitness.report.html import write_html as write_html
-    from qecwitness.search.replay import replay as replay
 
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
 _HOMES = {
@@ -34,7 +34,7 @@ _HOMES = {
     "distance": "circuits.audit",
     "families": "model.families",
     "mutate": "pipelines.mutation",
-    "replay": "search.replay",
+    "replay": "api",
     "test": "api",
     "write_html": "report.html",
 }

@@ -3,26 +3,43 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from qecwitness.errors import InputError, require_positive
 
 DEFAULT_SECONDS = 10.0
+MUTANT_SECONDS = 5.0
 OVERTIME_SECONDS = 70.0
 """With no budget given, what a run may add to finish its single faults: a minute, and slack."""
 
-Folder = str | os.PathLike[str]
-
 
 class Help(NamedTuple):
-    """What `--help` says of a field. A field without it is for Python alone."""
+    """What `--help` says of a field. A field without it is for Python alone.
+
+    The command line gives text for a field of type `Any`, where Python may give an object.
+    """
 
     text: str
     metavar: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class _Shared:
+    postselect_detectors_with_non_zero_4th_coord: Annotated[
+        bool, Help("Discard shots that light such a detector, as sinter does.")
+    ] = False
+    seed: Annotated[int, Help("Seeds the search.", "N")] = 0
+
+    def __post_init__(self) -> None:
+        for name in ("seconds", "replays", "workers", "deadline", "memory_gb", "expect"):
+            require_positive(name, getattr(self, name, None))
+        for name in ("max_weight", "seed"):
+            if (value := getattr(self, name, None) or 0) < 0:
+                raise InputError(f"{name}={value} is negative. Give 0 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(_Shared):
     """How to search.
 
     Attributes:
@@ -38,32 +55,23 @@ class Options:
     replays: Annotated[int | None, Help("Search N inputs, by default with no time limit.", "N")] = (
         None
     )
+    python: Annotated[Any, Help("Run the decoder or pipeline under this Python.", "EXE")] = None
+    reference: Annotated[Any, Help("Also report clear disagreements with this decoder.", "D")] = (
+        None
+    )
+    reference_python: Annotated[Any, Help("Run the reference under this Python.", "EXE")] = None
     first: Annotated[bool, Help("Stop at the first finding.")] = False
     max_weight: Annotated[int | None, Help("The weight that must be corrected.", "W")] = None
     strict: Annotated[bool, Help("Also report errors that the best matching shares.")] = False
-    postselect_detectors_with_non_zero_4th_coord: Annotated[
-        bool, Help("Discard shots that light such a detector, as sinter does.")
-    ] = False
     deadline: Annotated[float, Help("The time after which one input is a hang.", "S")] = 4.0
     memory_gb: Annotated[
         float | None, Help("The subject's memory limit. [default: a quarter of RAM]", "GB")
     ] = None
     workers: Annotated[int | None, Help("Copies run at once. [default: one per core]", "N")] = None
     cluster: Annotated[str | None, Help("Run on this Dask scheduler's workers.", "ADDRESS")] = None
-    seed: Annotated[int, Help("Seeds the search.", "N")] = 0
-    queries: Annotated[str | None, Help("Save a pipeline's solver queries as SMT-LIB.", "DIR")] = (
-        None
-    )
+    queries: Annotated[Any, Help("Save a pipeline's solver queries as SMT-LIB.", "DIR")] = None
     overtime: bool = False
-    out: Folder | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):
-            require_positive(name, getattr(self, name))
-        for name in ("max_weight", "seed"):
-            value = getattr(self, name)
-            if value is not None and value < 0:
-                raise InputError(f"{name}={value} is negative. Give 0 or more.")
+    out: str | os.PathLike[str] | None = None
 
     @property
     def time_limit(self) -> float:
@@ -79,7 +87,7 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DistanceOptions:
+class DistanceOptions(_Shared):
     """How to check a circuit."""
 
     expect: Annotated[int | None, Help("Exit 0 on a proof of D, 1 if fewer do, else 3.", "D")] = (
@@ -88,7 +96,3 @@ class DistanceOptions:
     seconds: Annotated[float, Help("The time after which bounds are reported.", "S")] = 8.0
     thorough: Annotated[bool, Help("Seek missing detectors however large the circuit is.")] = False
     allow_noiseless_gates: Annotated[bool, Help("Two-qubit gates lack noise on purpose.")] = False
-
-    def __post_init__(self) -> None:
-        require_positive("seconds", self.seconds)
-        require_positive("expect", self.expect)

@@ -1,58 +1,134 @@
-"""Tests one target of either kind: a circuit or model with a decoder, or a pipeline."""
+"""Recognises what a user names, and makes a subject of it. A new kind of subject is added here."""
 
+import copy
 import os
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import stim
 
-from qecwitness.decoders.process import DecoderSpec
-from qecwitness.decoders.subject import run_decoder
+from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_program
+from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.errors import InconclusiveError, InputError
-from qecwitness.model.target import Target
-from qecwitness.pipelines.process import PipelineSpec
-from qecwitness.search.driver import Observer
-from qecwitness.search.results import Options, Run
-from qecwitness.search.units import Job
-from qecwitness.workers.pool import Lanes
+from qecwitness.model.target import SUFFIXES, Target, parse_stim, read_stim_text
+from qecwitness.options import Options
+from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.subject import PipelineSubject
+from qecwitness.search.campaign import Done
+from qecwitness.search.driver import Observer, Search
+from qecwitness.search.results import Run
+from qecwitness.search.subject import Subject
+from qecwitness.workers.program import Program
 
-DEFAULT_DECODER = "pymatching"
+KINDS: dict[str, type[Subject]] = {kind.kind: kind for kind in (DecoderSubject, PipelineSubject)}
 
 
-def is_pipeline(target: object) -> bool:
+class StimText(NamedTuple):
+    """A circuit or model as it travels to a worker, which may lack the file."""
+
+    text: str
+    suffix: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One target with one decoder. `target` is the error, if it could not be read."""
+
+    name: str | None
+    target: Any
+    decoder: Program | None = None
+
+    def open(self, options: Options) -> Subject:
+        target = self.target
+        if isinstance(target, InputError):
+            raise target
+        if isinstance(target, StimText):
+            target = parse_stim(*target, self.name or "")
+        if is_stim(target):
+            decoder = self.decoder or decoder_program(DEFAULT_DECODER, options.python)
+            return DecoderSubject.load(target, decoder, options, self.name)
+        if self.decoder or options.reference:
+            raise InputError(f"{target} decodes by itself. Leave out --decoder and --reference.")
+        if isinstance(target, Subject):
+            subject = copy.copy(target)
+            subject.options, subject.started, subject.resources = options, time.time(), ExitStack()
+            return subject
+        return PipelineSubject(pipeline_program(target, options.python), options)
+
+    def search(self, options: Options, observer: Observer | None = None) -> Done:
+        try:
+            subject = self.open(options)
+        except InconclusiveError as error:
+            return self.untested(error)
+        with subject:
+            search = Search(subject, observer)
+            return [(search.run(), search.tally.witnesses)]
+
+    def run(self, options: Options, resident: object = None) -> Done:
+        """As a campaign's task, it runs each decoder of a dictionary, and keeps its errors."""
+        try:
+            return self.search(options)
+        except SeveralDecoders as error:
+            each = (replace(self, decoder=decoder) for decoder in error.programs)
+            return [done for entry in each for done in entry.run(options)]
+        except InputError as error:
+            return self.untested(error)
+
+    def untested(self, why: InputError | InconclusiveError) -> Done:
+        label = self.decoder.label if self.decoder else ""
+        return [(Run.untested(self.name or str(self.target), label, why), [])]
+
+    def fingerprint(self) -> bytes:
+        programs = [each for each in (self.target, self.decoder) if isinstance(each, Program)]
+        return b"".join([repr(self).encode(), *(program.source for program in programs)])
+
+
+def is_stim(target: object) -> bool:
     if isinstance(target, str | os.PathLike):
         name = os.fspath(target).lower()
-        return name.endswith(".py") or name.rpartition(":")[0].endswith(".py")
-    return not isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
+        return not (name.endswith(".py") or name.rpartition(":")[0].endswith(".py"))
+    return isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
 
 
-def run_target(
-    target: Any,
-    decoder: DecoderSpec | None,
-    options: Options,
-    *,
-    reference: DecoderSpec | None = None,
-    observer: Observer | None = None,
-    open_lanes: Callable[[Job], Lanes] | None = None,
-) -> Run:
-    if not is_pipeline(target):
-        return run_decoder(
-            target,
-            decoder or DecoderSpec.of(DEFAULT_DECODER),
-            options,
-            reference=reference,
-            observer=observer,
-            open_lanes=open_lanes,
-        )
-    if decoder or reference:
-        raise InputError(
-            f"{target} is a pipeline, which has its own decode stage. "
-            "Leave out --decoder, --reference and --python."
-        )
-    from qecwitness.pipelines.subject import run_pipeline
+def name_targets(targets: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Each target by what reports call it. A folder stands for the circuits and models below it."""
+    if isinstance(targets, Mapping):
+        return {str(name): target for name, target in targets.items()}
+    named: dict[str, Any] = {}
+    for number, target in enumerate(targets, start=1):
+        if not isinstance(target, str | os.PathLike):
+            named[f"target {number}"] = target
+        elif not os.path.isdir(target):
+            named[os.fspath(target)] = target
+        else:
+            files: dict[str, Any] = {
+                str(path): path
+                for path in sorted(Path(target).rglob("*"))
+                if path.suffix.lower() in SUFFIXES and not path.is_dir()
+                if not any(part.startswith(".") for part in path.relative_to(target).parts)
+            }
+            empty = InputError(f"{target} holds no .stim or .dem file. Name a folder that does.")
+            named |= files or {os.fspath(target): empty}
+    return named
 
-    try:
-        return run_pipeline(target, options, observer)
-    except InconclusiveError as error:
-        label = PipelineSpec.of(target).label
-        return Run.untested(label, label, error)
+
+def portable_entries(named: dict[str, Any], decoders: list[Program]) -> Iterator[Entry]:
+    """Each circuit with each decoder, and each other target once, in forms for any worker."""
+    for name, target in named.items():
+        try:
+            if isinstance(target, str | os.PathLike) and is_stim(target):
+                target = StimText(read_stim_text(Path(target)), Path(target).suffix)
+            elif is_stim(target):
+                target = StimText(
+                    str(target), ".stim" if isinstance(target, stim.Circuit) else ".dem"
+                )
+            elif not isinstance(target, InputError | Subject):
+                target = pipeline_program(target)
+        except InputError as error:
+            target = error
+        decodes = isinstance(target, Program | Subject)
+        yield from (Entry(name, target, decoder) for decoder in ([None] if decodes else decoders))

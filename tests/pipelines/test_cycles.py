@@ -9,10 +9,9 @@ import pytest
 import stim
 
 import qecwitness as qw
+from qecwitness.options import Options
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
-from qecwitness.pipelines.subject import run_pipeline
-from qecwitness.search.results import Options
 
 HEAD = """
 import collections, itertools, sys
@@ -410,5 +409,5 @@ def test_tracing_follows_the_record_and_the_ancillas_into_recover(tmp_path):
             pipeline = qw.Pipeline(code, "X", 4, extract=extract, recover=recover)
         """)
     )
-    run = run_pipeline(f"{tmp_path / 'program.py'}:pipeline", Options(first=True, replays=50))
+    run = qw.test(f"{tmp_path / 'program.py'}:pipeline", first=True, replays=50)
     assert [(finding.stage, len(finding.fault)) for finding in run.findings] == [("recovery", 4)]

@@ -1,6 +1,7 @@
 """Whole searches, in worker processes."""
 
 import json
+import sys
 import textwrap
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from typer.testing import CliRunner
 
 import qecwitness as qw
 from qecwitness.cli.main import build_app
-from qecwitness.pipelines.subject import PipelineSearch, run_pipeline
-from qecwitness.search.results import Options
+from qecwitness.options import Options
+from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.subject import PipelineSubject
+from qecwitness.search.driver import Search
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "pipelines"
 EXAMPLE = EXAMPLES / "repetition.py"
-FIRST = Options(first=True, replays=30_000, workers=1)
+FIRST = {"first": True, "replays": 30_000, "workers": 1}
 
 
 def write(folder, body, code="qw.families.repetition(5)", stages="decode=decode"):
@@ -35,7 +38,7 @@ def summary(run):
 
 @pytest.mark.parametrize("name", ["active_reset", "by_memo", "by_detecting_only", "majority"])
 def test_a_right_pipeline_is_exhausted_without_a_finding(name):
-    run = run_pipeline(RIGHT[name], Options(replays=10_000))
+    run = qw.test(RIGHT[name], replays=10_000)
     assert run.findings == []
     assert run.exhaustive_weight == run.promise
 
@@ -45,7 +48,7 @@ def test_a_right_pipeline_is_exhausted_without_a_finding(name):
 )
 def test_a_witness_is_minimal_and_replays(name, tmp_path):
     pipeline, expected = WRONG[name]
-    run = run_pipeline(pipeline, Options(first=True, replays=200, out=tmp_path))
+    run = qw.test(pipeline, first=True, replays=200, out=tmp_path)
     assert summary(run) == [expected]
     again = qw.replay(run.findings[0].witness, pipeline)
     assert (again.stage, again.kind, len(again.fault)) == expected
@@ -63,7 +66,7 @@ def test_a_witness_is_minimal_and_replays(name, tmp_path):
     ],
 )
 def test_needles_are_found_and_shrunk(decoder, trigger, promise, atoms):
-    run = run_pipeline(needles.make(decoder, trigger, 201, promise), FIRST)
+    run = qw.test(needles.make(decoder, trigger, 201, promise), **FIRST)
     (finding,) = run.findings
     assert finding.stage == "decoder"
     assert atoms in (None, len(finding.fault))
@@ -85,9 +88,10 @@ def test_one_wrong_row_of_a_large_table_takes_three_replays(tmp_path):
             return TABLE[tuple(check for check, bit in enumerate(syndrome) if bit)]
     """
     options = Options(first=True, replays=4, max_weight=1, queries=tmp_path / "queries")
-    with PipelineSearch(write(tmp_path, body, "code"), options) as search:
+    with PipelineSubject(pipeline_program(write(tmp_path, body, "code")), options) as subject:
+        search = Search(subject)
         assert search.run().findings[0].fault == [{"pauli": "X", "qubit": 311}]
-    assert search.first_failing == 3
+    assert search.first_failing[0] == 3
     (query,) = (tmp_path / "queries").glob("*decision-differs.smt2")
     solver = z3.Solver()
     solver.from_file(str(query))
@@ -110,7 +114,7 @@ def test_a_stage_that_hangs_or_dies_is_a_finding(statement, kind, tmp_path):
                 q.x(qubit)
     """
     target = write(tmp_path, body, stages="recover=recover")
-    run = run_pipeline(target, Options(first=True, replays=100, deadline=0.5))
+    run = qw.test(target, first=True, replays=100, deadline=0.5)
     assert summary(run) == [("recovery", kind, 1)]
     assert run.findings[0].fault == [{"pauli": "X", "qubit": 3}]
 
@@ -125,7 +129,7 @@ def test_a_stage_that_hangs_or_dies_is_a_finding(statement, kind, tmp_path):
 )
 def test_a_wrong_definition_is_refused_with_its_cause(body, stages, message, tmp_path):
     with pytest.raises(qw.InputError, match=message):
-        run_pipeline(write(tmp_path, body, stages=stages), FIRST)
+        qw.test(write(tmp_path, body, stages=stages), **FIRST)
 
 
 def test_the_command_line_reports_the_whole_repair_path(tmp_path):
@@ -174,3 +178,33 @@ def test_a_mutant_that_no_fault_reaches_is_equivalent(tmp_path):
 def test_a_failing_original_is_not_mutated():
     mutation = qw.mutate(f"{EXAMPLE}:buggy")
     assert (mutation.mutants, mutation.exit_status) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "weight"),
+    [
+        ("os.abort()", 0),
+        ("import sys; sys.exit(3)", 0),
+        ("import atexit; atexit.register(os.abort)", 0),
+        ("import sys; decode = lambda s: sys.exit(3) if any(s) else []", 1),
+    ],
+    ids=["abort on import", "exit on import", "abort at teardown", "exit in a stage"],
+)
+def test_a_pipeline_dies_as_a_decoder_does(ending, weight, tmp_path):
+    target = write(tmp_path, ending, stages="decode=globals().get('decode')")
+    run = qw.test(target, replays=100, first=True, out=tmp_path)
+    assert summary(run) == [("decoder", "crash", weight)]
+    assert qw.replay(run.findings[0].witness).kind == "crash"
+    assert qw.replay(run.findings[0].witness, write(tmp_path, "", stages="")) is None
+
+
+def test_a_pipeline_runs_under_another_python_in_every_interface(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nOLD=1 exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    body = "decode = (lambda s: None) if 'OLD' in os.environ else None"
+    target, options = write(tmp_path, body), {"replays": 100, "out": tmp_path}
+    assert qw.test(target, **options).status == "passed"
+    runs = qw.campaign({"a": target, "b": target}, python=python, **options).runs
+    assert [run.status for run in runs] == ["failed", "failed"]
+    assert qw.replay(runs[0].findings[0].witness, python=python).kind == "unhandled"

@@ -10,11 +10,11 @@ from pipeline_styles import RIGHT, WRONG
 import qecwitness as qw
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.qubits import Places, Qubits
-from qecwitness.pipelines.rivals import Promise
+from qecwitness.pipelines.rivals import Rivals
 from qecwitness.pipelines.runner import Runner
 from qecwitness.pipelines.states import Live
-from qecwitness.pipelines.witness import first_divergence
 from qecwitness.reference.distance import find_distance
+from qecwitness.reference.likeliest import Effort
 
 
 def runner_of(pipeline):
@@ -28,7 +28,7 @@ def lightest_divergence(pipeline):
     weight = pipeline.max_weight or (1 if pipeline.rounds else max(1, (distance - 1) // 2))
     for size in range(weight + 1):
         for fault in itertools.combinations(range(space.num_atoms), size):
-            if found := first_divergence(runner.run(fault), Promise(space, weight)):
+            if found := Rivals(space).first_divergence(runner.run(fault), Effort(40_000)):
                 return found.stage, found.kind, size
     return None
 
@@ -135,8 +135,8 @@ def test_rivals_are_those_of_brute_force(code):
     space = FaultSpace.of(qw.Pipeline(code, "XZ"))
     faults = [f for w in range(3) for f in itertools.combinations(range(space.num_atoms), w)]
     symptoms = {f: space.symptom(space.paulis[atom] for atom in f) for f in faults}
-    promise = Promise(space, 2)
+    rivals = Rivals(space)
     for fault in faults:
         differences = (symptoms[fault] ^ symptoms[f] for f in faults if len(f) <= len(fault))
         rival = any(d and min(d) >= code.num_checks for d in differences)
-        assert promise.has_rival(fault) == rival
+        assert rivals.has_rival(fault, Effort(40_000)) == rival

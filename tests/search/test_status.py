@@ -46,7 +46,7 @@ def test_a_slow_decoder_is_inconclusive_in_the_assertion_too(tmp_path):
 
 
 def test_with_no_budget_the_single_faults_are_finished(monkeypatch):
-    monkeypatch.setattr("qecwitness.search.results.DEFAULT_SECONDS", 0.5)
+    monkeypatch.setattr("qecwitness.options.DEFAULT_SECONDS", 0.5)
     assert qw.test(memory(), slowly(0.02), workers=1).status == "passed"
     assert qw.test(memory(), slowly(0.02), workers=1, seconds=0.5).status == "inconclusive"
 

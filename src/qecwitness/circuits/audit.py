@@ -8,15 +8,13 @@ from msgspec import Struct
 
 from qecwitness.circuits.missing_detectors import missing_detectors
 from qecwitness.circuits.noiseless_gates import noiseless_gates
-from qecwitness.errors import InputError
 from qecwitness.model.circuits import compacted
 from qecwitness.model.faults import Atom, Fault
 from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, TargetLike, load_target
 from qecwitness.model.traces import Status
+from qecwitness.options import DistanceOptions
 from qecwitness.reference.distance import Distance, find_distance
-
-DEFAULT_SECONDS = 8.0
 
 _MOST_LISTED = 100
 
@@ -50,37 +48,30 @@ class Audit(Struct, kw_only=True):
     notes: list[str]
 
 
-def distance(
-    target: TargetLike,
-    *,
-    expect: int | None = None,
-    seconds: float = DEFAULT_SECONDS,
-    seed: int = 0,
-    thorough: bool = False,
-    allow_noiseless_gates: bool = False,
-    postselect_detectors_with_non_zero_4th_coord: bool = False,
-) -> Audit:
-    """The fewest faults that flip an observable unseen, or bounds on that after `seconds`.
-
-    With `thorough`, missing detectors are looked for however large the circuit is.
-    """
-    if not 0 < seconds < math.inf or seed < 0:
-        raise InputError(f"{seconds=} must be above 0, and {seed=} at least 0.")
-    loaded = load_target(target, postselect=postselect_detectors_with_non_zero_4th_coord)
+def distance(target: TargetLike, **given: Any) -> Audit:
+    """The fewest faults that flip an observable unseen, or bounds. See `DistanceOptions`."""
+    options = DistanceOptions(**given)
+    loaded = load_target(target, postselect=options.postselect_detectors_with_non_zero_4th_coord)
     model, circuit = loaded.model, loaded.circuit
-    found = find_distance(loaded.unheralded, steps=math.inf, seconds=seconds, seed=seed)
+    found = find_distance(
+        loaded.unheralded, steps=math.inf, seconds=options.seconds, seed=options.seed
+    )
     atoms = _atoms(loaded, found.logical or ())
     unseen = _atoms(loaded, np.flatnonzero(loaded.unheralded.degrees == 0)[:_MOST_LISTED].tolist())
     flipped = np.bincount(model.detectors.indices, minlength=model.num_detectors) > 0
     flipped[[detector for atom in model.certain for detector in atom.detectors]] = True
-    missing, notes = missing_detectors(compacted(circuit)[0], thorough) if circuit else (None, [])
-    gates = noiseless_gates(circuit) if circuit and not allow_noiseless_gates else []
+    missing, notes = (
+        missing_detectors(compacted(circuit)[0], options.thorough) if circuit else (None, [])
+    )
+    gates = noiseless_gates(circuit) if circuit and not options.allow_noiseless_gates else []
     if gates:
         notes.append(
             f"Two-qubit gates with no noise ({', '.join(gates[:3])}{', ...' * bool(gates[3:])}) "
             "may hide hook errors. Add noise to them, or give --allow-noiseless-gates."
         )
-    status, sentences = (None, []) if expect is None else _against(expect, found, bool(gates))
+    status, sentences = (
+        (None, []) if options.expect is None else _against(options.expect, found, bool(gates))
+    )
     return Audit(
         target=loaded.name,
         status=status,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from qecwitness.cli.options import Json, Python
+from qecwitness.cli.options import Json
 
 _POLICY = (
     "zeros, random, pymatching, pymatching-correlated, optimal, a decoder as `test` takes it, "
@@ -27,7 +27,7 @@ def command(
     episodes: Annotated[int, Option(min=1, help="How many episodes to play.")] = 100_000,
     seed: Annotated[int | None, Option(min=0, help="Makes the episodes repeatable.")] = None,
     url: Annotated[str | None, Option(help="Play against this server.")] = None,
-    python: Python = None,
+    python: Annotated[str | None, Option(help="Run the decoder under this Python.")] = None,
     exact_syndromes: Annotated[int | None, Option(min=0, help=_EXACT)] = None,
     out: Annotated[Path | None, Option(help="Write JSON and plots to this folder.")] = None,
     json: Json = False,

@@ -1,20 +1,19 @@
 """`qecwitness mutate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from qecwitness.cli.options import Json, Seed
+from qecwitness.cli.options import Json, with_options
+from qecwitness.options import MUTANT_SECONDS, Options
 
 
+@with_options(Options, "max_weight", "python", "seed")
 def command(
     pipeline: Annotated[str, Argument(metavar="FILE.py:NAME", help="The pipeline to mutate.")],
-    seconds: Annotated[float, Option(metavar="S", help="The time for each mutant.")] = 5.0,
-    max_weight: Annotated[
-        int | None, Option(metavar="W", help="The weight up to which faults must be corrected.")
-    ] = None,
-    seed: Seed = 0,
+    seconds: Annotated[float, Option(metavar="S", help="The time for each.")] = MUTANT_SECONDS,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Plant 15 bugs in copies of a pipeline's source, and show which the search finds."""
     from qecwitness.pipelines.mutation import mutate
@@ -22,9 +21,7 @@ def command(
     from qecwitness.report.mutation import print_mutation, show_progress
 
     with show_progress(pipeline) as on_mutant:
-        mutation = mutate(
-            pipeline, seconds=seconds, seed=seed, max_weight=max_weight, on_mutant=on_mutant
-        )
+        mutation = mutate(pipeline, on_mutant=on_mutant, seconds=seconds, **options)
     if json:
         print_json(mutation)
     else:

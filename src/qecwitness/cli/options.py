@@ -11,27 +11,11 @@ from qecwitness.options import Help
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-Python = Annotated[
-    str | None,
-    Option(metavar="EXE", help="Run the decoder under this Python, which needs NumPy and Stim."),
-]
-Deadline = Annotated[
-    float | None, Option(metavar="S", help="The time after which one input counts as a hang.")
-]
-Postselect = Annotated[
-    bool,
-    Option(
-        "--postselect-detectors-with-non-zero-4th-coord",
-        "--postselect_detectors_with_non_zero_4th_coord",
-        help="Discard shots that light such a detector, as sinter does.",
-    ),
-]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
-Seed = Annotated[int, Option(metavar="N", help="Seeds the search.")]
 
 
 def with_options(declared: Any, *names: str) -> Callable[[Command], Command]:
-    """Gives a command the fields of a dataclass that have `Help`, or those named, as `**options`."""
+    """Gives a command a dataclass's fields that have `Help`, or those named, as `**options`."""
 
     def decorate(command: Command) -> Command:
         own = inspect.signature(command).parameters.values()
@@ -49,7 +33,7 @@ def with_options(declared: Any, *names: str) -> Callable[[Command], Command]:
                         field.name,
                         inspect.Parameter.KEYWORD_ONLY,
                         default=inspect.Parameter.empty if empty else field.default,
-                        annotation=Annotated[kind, option],
+                        annotation=Annotated[str | None if kind is Any else kind, option],
                     )
                 )
         vars(command)["__signature__"] = inspect.Signature(parameters)

@@ -1,14 +1,16 @@
 """`qecwitness replay`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from qecwitness.cli.options import Deadline, Python
+from qecwitness.cli.options import with_options
 from qecwitness.errors import QecWitnessError
+from qecwitness.options import Options
 
 
+@with_options(Options, "python")
 def command(
     witnesses: Annotated[list[Path], Argument(metavar="WITNESS...", help="Files from `test`.")],
     decoder: Annotated[
@@ -20,16 +22,18 @@ def command(
             help="Run this decoder or pipeline, not the one that the witness names.",
         ),
     ] = None,
-    python: Python = None,
-    deadline: Deadline = None,
+    deadline: Annotated[
+        float | None, Option(metavar="S", help="In place of the witness's.")
+    ] = None,
+    **options: Any,
 ) -> None:
     """Run witnesses again. This runs the code that each one names, and says which that is.
 
     Exits 1 while the subject still fails, and 0 once it passes.
     """
+    from qecwitness.api import replay
     from qecwitness.report.console import complain, say
     from qecwitness.report.terminal import print_failure
-    from qecwitness.search.replay import replay
 
     statuses = set()
     for path in witnesses:
@@ -37,9 +41,9 @@ def command(
             failure = replay(
                 path,
                 decoder,
-                python=python,
                 deadline=deadline,
                 announce=lambda code: say(f"Running {code}", "dim"),
+                **options,
             )
         except QecWitnessError as error:
             statuses.add(error.exit_status)

@@ -1,81 +1,51 @@
 """Tests a decoder on the built-in suite of models."""
 
-import queue
-import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import stim
 
-from qecwitness.decoders.conformance_models import Case, cases
+from qecwitness.decoders.conformance_models import SuiteModel, conformance_models
 from qecwitness.decoders.model_shrinking import shrink_model
-from qecwitness.decoders.process import DecoderProcess, DecoderSpec, SeveralDecoders
-from qecwitness.decoders.subject import Plan
-from qecwitness.errors import InputError, UnsupportedModelError
+from qecwitness.decoders.process import DecoderProcess
+from qecwitness.decoders.subject import DecoderSubject
+from qecwitness.errors import InputError
 from qecwitness.model.target import Target
-from qecwitness.search.driver import Observer
-from qecwitness.search.results import DEFAULT_SECONDS, Options, Results, Run
-from qecwitness.search.review import DecoderExaminer, DecoderJob
+from qecwitness.options import DEFAULT_SECONDS, Options
+from qecwitness.search.driver import Observer, Search
+from qecwitness.search.results import Run, to_findings
 from qecwitness.search.witness import Witness
-from qecwitness.workers.pool import BorrowedLane, default_width
+from qecwitness.workers.pool import Pool
+from qecwitness.workers.program import Program
 
-_REPLAYS_PER_MODEL = 5000
-_SHRINK_SHARE = 0.15
+_REPLAYS_PER_MODEL = 5000  # every pair, in most of the models
+_SHRINK_SHARE = 0.15  # of the time budget, for each witness's model
 
 
 def run_conformance(
-    decoders: Sequence[DecoderSpec],
-    options: Options,
-    *,
-    reference: DecoderSpec | None = None,
-    observer: Observer | None = None,
-) -> Results:
-    runs = []
-    for decoder in decoders:
-        try:
-            runs += _run_suite(decoder, options, reference, observer)
-        except SeveralDecoders as error:
-            if not error.came_from(decoder):
-                raise
-            runs += run_conformance(
-                error.specs, options, reference=reference, observer=observer
-            ).runs
-    return Results(runs=runs)
-
-
-def _run_suite(
-    decoder: DecoderSpec, options: Options, reference: DecoderSpec | None, observer: Observer | None
+    decoder: Program, options: Options, observer: Observer | None = None
 ) -> list[Run]:
     """`options.seconds` is shared among the models, and `options.replays` applies to each."""
-    suite, width = cases(), options.workers or default_width()
-    budget = options.time_limit
-    # Most decoders finish a model's replays well inside its time, so each may have twice its part.
-    each = replace(
-        options,
-        replays=options.replays or _REPLAYS_PER_MODEL,
-        overtime=options.may_overrun,
-        seconds=min(2 * budget * width / len(suite), budget, 1e9),
-    )
-    shrink_seconds = _SHRINK_SHARE * min(budget, 10 * DEFAULT_SECONDS)
-    idle: queue.SimpleQueue[DecoderProcess] = queue.SimpleQueue()
-
-    def run_case(case: Case) -> tuple[Run, bool]:
-        process = idle.get()
-        try:
-            run = _run_case(case, process, each, reference, shrink_seconds, case is suite[-1])
-            return run, process.imported
-        finally:
-            idle.put(process)
-
-    runs: list[Run] = []
-    with ExitStack() as stack:
-        threads = ThreadPoolExecutor(width, "qecwitness")
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        for _ in range(width):
-            idle.put(stack.enter_context(DecoderProcess(decoder, options.memory_gb)))
-        for run, imported in threads.map(run_case, suite):
+    if options.cluster:
+        raise InputError("The conformance suite runs on this machine. Leave out --cluster.")
+    suite, budget, runs = conformance_models(), options.time_limit, list[Run]()
+    with Pool(
+        partial(DecoderProcess, decoder, options.memory_gb), options.workers, here=True
+    ) as pool:
+        each = replace(
+            options,
+            replays=options.replays or _REPLAYS_PER_MODEL,
+            overtime=options.may_overrun,
+            # Most decoders finish a model well inside its time, so each may have twice its part.
+            seconds=min(2 * budget * pool.width / len(suite), budget, 1e9),
+            workers=1,
+            out=None,
+        )
+        shrink_seconds = _SHRINK_SHARE * min(budget, 10 * DEFAULT_SECONDS)
+        tasks = (partial(_run_model, m, each, shrink_seconds, m is suite[-1]) for m in suite)
+        for future in [pool.submit(task) for task in tasks]:
+            run, witnesses, imported = future.result()
+            run.findings = to_findings(witnesses, options.out, DecoderSubject.script)
             runs.append(run)
             if observer:
                 observer.progress(len(runs) / len(suite), sum(run.replays for run in runs))
@@ -84,44 +54,28 @@ def _run_suite(
     return runs
 
 
-def _run_case(
-    case: Case,
-    process: DecoderProcess,
+def _run_model(
+    model: SuiteModel,
     options: Options,
-    reference: DecoderSpec | None,
     shrink_seconds: float,
     teardown: bool,
-) -> Run:
-    started, decoder = time.time(), process.spec
-    plan = Plan(
-        Target(case.name, stim.DetectorErrorModel(case.text)),
-        decoder,
-        options,
-        reference=decoder if case.rewrite else reference,
-        before=case.before,
-        after=case.after,
-        rewrite=case.rewrite,
-    )
-    examiner = DecoderExaminer(DecoderJob(plan.setup), process)
-    extra_replays = 0
-
-    def refine(witness: Witness) -> Witness:
-        nonlocal extra_replays
-        witness, replays = shrink_model(witness, examiner.bench, shrink_seconds)
-        extra_replays += replays
-        return witness
-
+    process: DecoderProcess,
+) -> tuple[Run, list[tuple[Witness, int]], bool]:
+    """Also says whether the decoder could be imported."""
+    target = Target(model.name, stim.DetectorErrorModel(model.text))
+    subject = DecoderSubject(target, process.program, options)
+    subject.process, subject.rewrite = process, model.rewrite
+    subject.before, subject.after = model.before, model.after
+    search, witnesses = Search(subject, teardown=teardown, patient=True), []
     try:
-        run = plan.run(BorrowedLane(examiner), started=started, teardown=teardown, refine=refine)
+        run = search.run()
     except InputError as error:
-        if not examiner.bench.session.loading_seconds and not isinstance(
-            error, UnsupportedModelError
-        ):
-            raise  # the decoder itself will not load
-        run = Run.untested(case.name, decoder.label, error)
+        if not process.imported:
+            raise
+        run = Run.untested(model.name, subject.label, error)
         run.status = "unsupported" if run.unsupported else run.status
-    finally:
-        if examiner.bench.reference:
-            examiner.bench.reference.process.close()
-    run.replays += extra_replays
-    return run
+    for witness, others in search.tally.witnesses:
+        smaller, replays = shrink_model(witness, subject, shrink_seconds)
+        witnesses.append((smaller, others))
+        run.replays += replays
+    return run, witnesses, process.imported

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import stim
 
+from qecwitness.decoders.witness import Rewrite
 from qecwitness.model.target import error_model
-from qecwitness.search.subject import Rewrite
 
 
 @dataclass(frozen=True)
-class Case:
-    """A model's text, with the fields of `Setup` that vary."""
+class SuiteModel:
+    """A model's text, with the attributes of `DecoderSubject` that vary."""
 
     name: str
     text: str
@@ -23,57 +23,61 @@ class Case:
     rewrite: Rewrite | None = None
 
 
-def cases() -> list[Case]:
+def conformance_models() -> list[SuiteModel]:
     return [*_awkward(), *_families(), *_rewrites()]
 
 
-def _awkward() -> Iterator[Case]:
-    yield Case("chain", _chain(4))
+def _awkward() -> Iterator[SuiteModel]:
+    yield SuiteModel("chain", _chain(4))
     for count in (7, 8, 9, 15, 16, 17, 63, 64, 65):
-        yield Case(f"{count}-detectors", _chains([count % 4 + 4] + [4] * (count // 4 - 1), True))
+        yield SuiteModel(
+            f"{count}-detectors", _chains([count % 4 + 4] + [4] * (count // 4 - 1), True)
+        )
     for count in (7, 8, 9, 33, 65, 70):
-        yield Case(f"{count}-observables", _chains([2] * count))
-    yield Case("duplicate-errors", "\n".join([_chain(2, 0.05), *["error(0.05) D0 D1"] * 2]))
+        yield SuiteModel(f"{count}-observables", _chains([2] * count))
+    yield SuiteModel("duplicate-errors", "\n".join([_chain(2, 0.05), *["error(0.05) D0 D1"] * 2]))
     # Only the sum of the duplicates outweighs the other explanation of D0.
     many = ["error(0.02) D0 L0"] * 10
-    yield Case("merged-duplicates", _lines(*many, "error(0.2) D0 D1", "error(0.15) D1"))
+    yield SuiteModel("merged-duplicates", _lines(*many, "error(0.2) D0 D1", "error(0.15) D1"))
     likely, rare = "error(0.05) D0 D1", "error(0.0005) D0 D1 L0"
     sides = ["error(0.01) D0", "error(0.01) D1 L0"]
-    yield Case("parallel-rare-last", _lines(likely, rare, *sides))
-    yield Case("parallel-rare-first", _lines(rare, likely, *sides))
+    yield SuiteModel("parallel-rare-last", _lines(likely, rare, *sides))
+    yield SuiteModel("parallel-rare-first", _lines(rare, likely, *sides))
     ends = ["error(0.1) D1 D2", "error(0.1) D2", "error(0.1) D0 D1"]
-    yield Case("repeated-detector", _lines("error(0.1) D0 D1 D1 L0", *ends))
-    yield Case("repeated-observable", _lines("error(0.1) D0 L0 L0", *ends, "error(0.001) D1 L0"))
-    yield Case("cancelling-parts", _lines(_chain(4), "error(0.05) D0 D1 ^ D1 D2"))
-    yield Case(
+    yield SuiteModel("repeated-detector", _lines("error(0.1) D0 D1 D1 L0", *ends))
+    yield SuiteModel(
+        "repeated-observable", _lines("error(0.1) D0 L0 L0", *ends, "error(0.001) D1 L0")
+    )
+    yield SuiteModel("cancelling-parts", _lines(_chain(4), "error(0.05) D0 D1 ^ D1 D2"))
+    yield SuiteModel(
         "observable-in-two-parts",
         _lines(_chain(4), "error(0.05) D0 L0 ^ D4 L0", "error(0.05) D4 L0"),
     )
     # In the first, D4 meets the boundary only as a part. In the second, D2 and D3 do.
     only_a_part = "error(0.005) D1 D2 ^ D4", "error(0.01) D4 D5", "error(0.01) D5 D3"
-    yield Case("boundary-only-as-a-part", _lines(_chain(4), *only_a_part))
-    yield Case("parts-that-are-no-errors", _lines(_chain(2), "error(0.01) D2 ^ D3"))
-    yield Case("undetectable-error", _lines(_chain(2), "error(0.001) L0"))
-    yield Case("error-without-targets", _lines(_chain(2), "error(0.01)"))
-    yield Case("unused-targets", _lines(_chain(2), "detector D9", "logical_observable L2"))
-    yield Case("zero-probability", _lines(_chain(4), "error(0) D1 L0", "error(0) D0 D3"))
-    yield Case("tiny-probabilities", _chain(4, 1e-15))
+    yield SuiteModel("boundary-only-as-a-part", _lines(_chain(4), *only_a_part))
+    yield SuiteModel("parts-that-are-no-errors", _lines(_chain(2), "error(0.01) D2 ^ D3"))
+    yield SuiteModel("undetectable-error", _lines(_chain(2), "error(0.001) L0"))
+    yield SuiteModel("error-without-targets", _lines(_chain(2), "error(0.01)"))
+    yield SuiteModel("unused-targets", _lines(_chain(2), "detector D9", "logical_observable L2"))
+    yield SuiteModel("zero-probability", _lines(_chain(4), "error(0) D1 L0", "error(0) D0 D3"))
+    yield SuiteModel("tiny-probabilities", _chain(4, 1e-15))
     for name, p in (("even-odds", 0.5), ("likely-error", 0.9), ("certain-error", 1)):
-        yield Case(name, _lines(_chain(4), f"error({p}) D1 D4", "error(0.01) D4 L0"))
-    yield Case("no-detectors", "error(0.1) L0")
-    yield Case("tags", _chain(4).replace("error(", "error[leak]("))
+        yield SuiteModel(name, _lines(_chain(4), f"error({p}) D1 D4", "error(0.01) D4 L0"))
+    yield SuiteModel("no-detectors", "error(0.1) L0")
+    yield SuiteModel("tags", _chain(4).replace("error(", "error[leak]("))
     memory = _circuit_model("repetition_code:memory", 3, 8)
-    yield Case("time-starts-late", f"shift_detectors(0, 5) 0\n{memory}")
+    yield SuiteModel("time-starts-late", f"shift_detectors(0, 5) 0\n{memory}")
     mirrored = _chain(4).replace(" L0", "") + " L0"
-    yield Case("second-of-two-models", _chain(4), before=(mirrored,))
-    yield Case("first-of-two-models", _chain(4), after=(mirrored,))
-    yield Case("after-a-smaller-model", _chains([4, 4, 4]), before=(_chain(2),))
+    yield SuiteModel("second-of-two-models", _chain(4), before=(mirrored,))
+    yield SuiteModel("first-of-two-models", _chain(4), after=(mirrored,))
+    yield SuiteModel("after-a-smaller-model", _chains([4, 4, 4]), before=(_chain(2),))
 
 
-def _families() -> Iterator[Case]:
-    yield Case("repetition-d5", _circuit_model("repetition_code:memory", 5, 4))
-    yield Case("surface-d3", _circuit_model("surface_code:rotated_memory_z", 3, 2))
-    yield Case("surface-d5", _circuit_model("surface_code:rotated_memory_x", 5, 2))
+def _families() -> Iterator[SuiteModel]:
+    yield SuiteModel("repetition-d5", _circuit_model("repetition_code:memory", 5, 4))
+    yield SuiteModel("surface-d3", _circuit_model("surface_code:rotated_memory_z", 3, 2))
+    yield SuiteModel("surface-d5", _circuit_model("surface_code:rotated_memory_x", 5, 2))
     # Noisy gates would cut its distance to 2, and so would splitting its errors into edges.
     colour = stim.Circuit.generated(
         "color_code:memory_xyz",
@@ -82,31 +86,31 @@ def _families() -> Iterator[Case]:
         before_round_data_depolarization=0.002,
         before_measure_flip_probability=0.002,
     )
-    yield Case("colour-d3", str(colour.detector_error_model()))
+    yield SuiteModel("colour-d3", str(colour.detector_error_model()))
     toric = (
         [y * 4 + x, (y + down) % 4 * 4 + (x + 1 - down) % 4, *[-1 - down] * ((x, y)[down] == 3)]
         for y, x, down in itertools.product(range(4), range(4), (0, 1))
     )
-    yield Case("toric-d4", _errors(toric))
+    yield SuiteModel("toric-d4", _errors(toric))
     # The Hamming checks, with the all-ones logical.
     steane = ([*(bit for bit in range(3) if qubit >> bit & 1), -1] for qubit in range(1, 8))
-    yield Case("steane", _errors(steane))
+    yield SuiteModel("steane", _errors(steane))
 
 
-def _rewrites() -> Iterator[Case]:
+def _rewrites() -> Iterator[SuiteModel]:
     """On graphs with distinct probabilities, where an exact decoder's answer is unique."""
     rng = np.random.default_rng(0)
     looped = _circuit_model("repetition_code:memory", 3, 9)
     looped = re.sub(r"error\(.*?\)", lambda _: f"error({rng.uniform(0.002, 0.05):.5f})", looped)
     flat = stim.DetectorErrorModel(looped).flattened()
     same = list(range(flat.num_detectors))
-    yield Case("repeat-or-flattened", looped, rewrite=Rewrite(str(flat), same))
+    yield SuiteModel("repeat-or-flattened", looped, rewrite=Rewrite(str(flat), same))
     lines = str(flat).split("\n")
     shuffled = _lines(*(lines[index] for index in rng.permutation(len(lines))))
-    yield Case("reordered-errors", str(flat), rewrite=Rewrite(shuffled, same))
+    yield SuiteModel("reordered-errors", str(flat), rewrite=Rewrite(shuffled, same))
     order = rng.permutation(len(same)).tolist()
     renamed = re.sub(r"D(\d+)", lambda match: f"D{order[int(match[1])]}", str(flat))
-    yield Case("renumbered-detectors", str(flat), rewrite=Rewrite(renamed, order))
+    yield SuiteModel("renumbered-detectors", str(flat), rewrite=Rewrite(renamed, order))
 
 
 def _circuit_model(task: str, distance: int, rounds: int) -> str:

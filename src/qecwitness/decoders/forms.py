@@ -89,7 +89,7 @@ class FileAdapter(Adapter):
         # sinter reads no discard flag from a file, so a byte more for each shot is no such flag.
         if len(output) != (size := len(shots) * ((self.observables + 7) // 8)):
             raise _malformed("wrote", f"{len(output)} bytes for {len(shots)} shots, not {size}")
-        return (*self.check_packed(output.reshape(len(shots), -1), len(shots)), ())
+        return (*self.check_packed(output.reshape(len(shots), -1), len(shots)), False)
 
 
 class FunctionAdapter(Adapter):
@@ -106,7 +106,7 @@ class FunctionAdapter(Adapter):
         if not ((flips == 0) | (flips == 1)).all():
             raise _malformed("returned values other than", "0 and 1")
         packed = np.packbits(flips.astype(bool), axis=1, bitorder="little")
-        return packed, (), _changed_rows(given, events)
+        return packed, False, _changed_rows(given, events)
 
     def answer(self, vector: Any) -> Any:
         flips = _numbers(self.compiled(vector))
@@ -163,5 +163,5 @@ def _malformed(cause: str, particulars: str) -> BadAnswer:
 
 def _changed_rows(given: Any, original: Any) -> Any:
     if given.shape != original.shape:
-        return np.ones(len(original), bool)
-    return () if np.array_equal(given, original) else (given != original).any(axis=1)
+        return True
+    return False if np.array_equal(given, original) else (given != original).any(axis=1)

@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import inspect
 import os
-import pickle
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 import stim
 
 from ..workers.errors import Declined, Refusal
-from ..workers.loading import load_object
+from ..workers.loading import load_object, load_program
 from .forms import Adapter, adapt
 
 
@@ -80,12 +79,9 @@ class DecoderHandler:
             return self._decoder
 
     def decode(self, shots: Any, slot: int) -> dict[str, Any]:
-        predictions, discarded, mutated = self._compiled[slot].decode(shots)
-        return {
-            "predictions": predictions,
-            "discarded": np.flatnonzero(discarded),
-            "mutated": np.flatnonzero(mutated),
-        }
+        flips, *masks = self._compiled[slot].decode(shots)
+        discarded, mutated = (np.broadcast_to(mask, len(shots)) for mask in masks)
+        return {"flips": flips, "discarded": discarded, "mutated": mutated}
 
     def release(self) -> None:
         self._compiled.clear()
@@ -112,17 +108,10 @@ def _policy(name: str) -> Any:
     return load_object("qecwitness.policy.decoder:PolicyDecoder")(name)
 
 
-def _unpickled(pickled: Any, path: list[str]) -> Any:
-    """For an object that the caller passed to the Python API; never for a file."""
-    sys.path[:0] = path
-    return pickle.loads(pickled.tobytes())
-
-
 _FINDERS: dict[str, Any] = {
-    "named": load_object,
+    "own": load_program,
     "built-in": _built_in,
     "policy": _policy,
-    "pickled": _unpickled,
 }
 
 

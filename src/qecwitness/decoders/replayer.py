@@ -1,285 +1,245 @@
-"""Runs a script of calls on a decoder, and says what is wrong with the outcome."""
+"""Gives faults to a decoder, and holds its answers to the verdict."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+import time
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
-from qecwitness.decoders.process import DecoderProcess
-from qecwitness.model.faults import Atom, Fault, Faults, as_fault, set_bits, stack_faults
-from qecwitness.model.gf2 import ones
+import numpy as np
+from numpy.typing import NDArray
+
+from qecwitness.decoders.findings import DISCARD, Answer, DecoderFailure, Explainer
+from qecwitness.decoders.process import DecoderProcess, SeveralDecoders
+from qecwitness.decoders.witness import NamedDecoder, atoms_of
+from qecwitness.errors import InputError, UnsupportedModelError
+from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_keys, fault_weights
+from qecwitness.model.locations import locate
 from qecwitness.model.target import with_fourth_coordinate
-from qecwitness.model.traces import Failure, Kind, Step
-from qecwitness.reference.likeliest import Effort, as_class
-from qecwitness.reference.splits import BadSplit
-from qecwitness.search.subject import Session, Setup
+from qecwitness.model.traces import Failure, Problem
+from qecwitness.reference.likeliest import Effort, Undecided, as_class
+from qecwitness.reference.verdict import Blame
+from qecwitness.search.batching import Replies
+from qecwitness.search.calls import Calls
+from qecwitness.search.replayer import Answers, Replayer, Reply
+from qecwitness.search.review import Review
 from qecwitness.workers.endings import Ending
 
-PROOF_STEPS = 4000
-"""The effort for one verdict: about a fifth of a second at most."""
+if TYPE_CHECKING:
+    from qecwitness.decoders.subject import DecoderSubject
 
-DISCARD = "discard"
-
-
-@dataclass(frozen=True)
-class Script:
-    """Calls to make on a freshly compiled decoder.
-
-    Attributes:
-        batches: the faults of each decode call, in order.
-        probe: the shot of the last batch whose answer is judged.
-        against_alone: compare that answer with the one that a fresh process gives to it alone.
-        shut_down: end by letting the process exit.
-    """
-
-    batches: tuple[Faults, ...] = ()
-    probe: int = 0
-    against_alone: bool = False
-    shut_down: bool = False
-
-    @classmethod
-    def single(cls, fault: Fault) -> Self:
-        return cls((stack_faults([fault]),))
-
-    @property
-    def fault(self) -> Fault:
-        return as_fault(self.batches[-1][self.probe]) if self.batches else ()
-
-    @property
-    def shots(self) -> int:
-        return sum(map(len, self.batches))
+_TIES = "differing answers that are ties"
+_UNSTABLE, _MISMATCH, _MUTATES = Problem("unstable"), Problem("mismatch"), Problem("mutates-input")
+_MOST_CACHED_RULINGS = 200_000  # about 60 MB
 
 
-class Answer(NamedTuple):
-    """The reply to one shot. `flips` is None for a discard."""
+class DecoderReplayer(Replayer):
+    """The decoder under test, or with `is_reference` the one that it is compared with."""
 
-    flips: int | None
-    mutated: bool = False
+    subject: "DecoderSubject"
+    process: DecoderProcess
 
-
-class DecoderFailure(Failure, kw_only=True):
-    """`expected` lists the observables that the right answer, or the reference's, flips."""
-
-    expected: tuple[int, ...] = ()
-
-
-class Bench:
-    """A decoder, the reference decoder if there is one, and the verdict."""
-
-    def __init__(self, setup: Setup, process: DecoderProcess | None = None) -> None:
-        self.setup, self.model = setup, setup.target.model
-        self.session = Session(setup, process or DecoderProcess(setup.decoder, setup.memory_gb))
-        self.reference: Session | None = None
-        if setup.reference:
-            second = DecoderProcess(setup.reference, setup.memory_gb)
-            self.reference = Session(setup, second, setup.rewrite)
-        self._alone: dict[Fault, Answer | Ending] = {}
+    def __init__(
+        self, subject: "DecoderSubject", process: DecoderProcess, is_reference: bool = False
+    ) -> None:
+        super().__init__(subject, process)
+        self._is_reference, self._rewrite = is_reference, subject.rewrite if is_reference else None
+        self.reference: DecoderReplayer | None = None
+        if subject.reference and not is_reference:
+            second = DecoderProcess(subject.reference, subject.options.memory_gb)
+            self.reference = DecoderReplayer(subject, second, True)
+        self._alone: dict[Fault, int | None] = {}
+        self._cached_ruling = lru_cache(_MOST_CACHED_RULINGS)(self._ruling)
 
     def close(self) -> None:
-        for session in filter(None, [self.session, self.reference]):
-            session.process.close()
+        super().close()
+        if self.reference:
+            self.reference.close()
 
-    def check(
-        self,
-        script: Script,
-        *,
-        kind: Kind | None = None,
-        fresh: bool = True,
-        deadline: float | None = None,
-        steps: float = PROOF_STEPS,
-    ) -> DecoderFailure | None:
-        """The script's first failure, of `kind` if that is given. May raise `Undecided`.
-
-        Without `fresh` the decoder is not restarted first, which is quicker but proves nothing.
-        """
-        target = self.setup.target
-        if target.postselected and any(target.discards(batch).any() for batch in script.batches):
-            return None
-        deadline = deadline or self.setup.deadline
-        outcome = _play(self.session, script, fresh, deadline)
-        return self.judge(script, outcome, kind, steps)
-
-    def judge(
-        self,
-        script: Script,
-        outcome: Answer | Ending,
-        kind: Kind | None = None,
-        steps: float = PROOF_STEPS,
-    ) -> DecoderFailure | None:
-        return next(self._failures(script, outcome, kind, Effort(steps)), None)
-
-    def _failures(
-        self, script: Script, outcome: Answer | Ending, kind: Kind | None, effort: Effort
-    ) -> Iterator[DecoderFailure]:
-        fault, verdict = script.fault, self.setup.verdict
-        truth = as_class(self.model.flips(stack_faults([fault]))[0])
-
-        def failure(
-            kind: Kind, message: str, cause: str = "", right: int = truth, why: str = ""
-        ) -> DecoderFailure:
-            reference = f"{_class_text(right)} ({why})" if why else _class_text(right)
-            found = self._describe(script, outcome, truth, reference)
-            found.kind, found.message, found.cause = kind, message, cause
-            found.expected = tuple(ones(right))
-            return found
-
-        if isinstance(outcome, Ending):
-            if kind in (None, outcome.kind):
-                yield failure(outcome.kind, str(outcome), outcome.cause)
-            return
-        if not script.batches:
-            return
-        answer = outcome.flips
-        if outcome.mutated and kind in (None, "mutates-input"):
-            yield failure("mutates-input", "The decoder changed the array that it was given.")
-        if script.against_alone and answer is not None and kind in (None, "unstable"):
-            if fault not in self._alone or kind is None:
-                self._alone[fault] = _play(
-                    self.session, Script.single(fault), True, self.setup.deadline
-                )
-            alone = _flips(self._alone[fault])
-            if alone not in (None, answer) and (
-                better := verdict.tell_apart(fault, answer, alone, effort)
+    def load(self, deadline: float) -> None:
+        target = self.subject.stim_target
+        try:
+            super().load(deadline)
+            for slot, text in enumerate(
+                [self._rewrite.model] if self._rewrite else self.subject.models
             ):
-                message = (
-                    f"The decoder answers this shot with {_class_text(alone)} when it is fresh, "
-                    f"and with {_class_text(answer)} here."
-                )
-                yield failure("unstable", message, "", *better)
-        asked = kind in (None, "unhandled", "miscorrection", "decomposition")
-        promised = asked and answer != truth and self.setup.promises(fault)
-        if promised and (blame := verdict.avoidable(fault, answer, effort)):
-            verb, cause = ("discards", DISCARD) if answer is None else ("miscorrects", "")
-            message = f"The decoder {verb} {self._size(fault)} that it had to correct."
-            wrong: Kind = "unhandled" if answer is None else "miscorrection"
-            if blame.split:
-                wrong = "decomposition"
-                message = (
-                    f"The model's ^ parts lose distance, so matching gets {self._size(fault)} "
-                    "wrong that could be corrected."
-                )
-            if kind in (None, wrong):
-                found = failure(wrong, message, cause, truth, blame.reason)
-                found.details |= _split_details(blame.split, self.setup.least_distance)
-                yield found
-        if self.reference and answer is not None and kind in (None, "mismatch"):
-            other = _flips(_play(self.reference, Script.single(fault), False, self.setup.deadline))
-            if other not in (None, answer) and (
-                better := verdict.tell_apart(fault, answer, other, effort)
-            ):
-                label = self.reference.process.spec.label
-                whom = "itself on an equivalent model" if self.setup.rewrite else label
-                message = (
-                    f"The decoder disagrees with {whom}, and that is no tie: "
-                    f"{_class_text(better.flips)} is {better.reason}."
-                )
-                yield failure("mismatch", message, right=other)
+                self.process.compile(text, slot=slot, deadline=deadline)
+        except SeveralDecoders as error:
+            raise InputError(str(error)) if self._is_reference else error from None
+        except Ending as error:
+            if error.kind == "unhandled" and not target.decomposition.matchable:
+                raise UnsupportedModelError(
+                    f"{self.process.program.label} does not support {target.name}, which has "
+                    f"errors that do not split into edges: it {error.message[:300]}. "
+                    "Use a decoder for hypergraphs, or a decomposed model."
+                ) from None
+            if self._is_reference and error.kind != "hang":
+                raise InputError(
+                    f"The reference decoder {error.message}. Give one that works on this model."
+                ) from None
+            raise
+        if self.reference and not self.reference.loading_seconds:
+            self.reference.start()
 
-    def _size(self, fault: Fault) -> str:
-        heralds = self.setup.target.heralds
-        erased = int(heralds.is_erasure[list(fault)].sum()) if heralds else 0
-        return f"a fault of weight {len(fault)}" + f" ({erased} erased)" * bool(erased)
+    def replay(self, faults: Faults, deadline: float, careful: bool) -> Answers:
+        shots = self.subject.model.syndromes(faults)
+        if self._rewrite:
+            events = np.unpackbits(shots, axis=1, bitorder="little")
+            renamed = events[:, np.argsort(self._rewrite.detectors)]
+            shots = np.packbits(renamed, axis=1, bitorder="little")
+        slot = len(self.subject.before)
+        return dict(self.process.call("decode", deadline=deadline, shots=shots, slot=slot))
 
-    def _describe(
-        self, script: Script, outcome: Answer | Ending, truth: int, right: str
-    ) -> DecoderFailure:
-        fault, model = script.fault, self.model
-        given = bool(script.batches) and not (
-            isinstance(outcome, Ending) and outcome.before_any_input
-        )
-        atoms = [*map(model.atom, fault), *model.certain] if given else []
-        syndrome = set_bits(model.syndromes(stack_faults([fault]))[0]) if given else []
-        details = {}
-        if isinstance(outcome, Ending):
-            decision, result = outcome.message, "no recovery"
-            if log := outcome.log.partition("Extension modules:")[0].strip():
-                details["Last output" if outcome.fatal else "Traceback"] = "\n".join(
-                    log.splitlines()[-12:]
-                )
-        elif outcome.flips is None:
-            decision, result = "discard", "no recovery"
-        else:
-            decision = _class_text(outcome.flips)
-            residual = outcome.flips ^ truth
-            result = f"logical error on {_observables(residual)}" if residual else "preserved"
-        lit = str(Atom(tuple(syndrome), ())) or "no detection events"
-        mutated = isinstance(outcome, Answer) and outcome.mutated
-        path = [
-            Step("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
-            Step("decision", decision, right, not mutated),
-            Step("logical result", result, "preserved"),
-        ]
-        target = self.setup.target
-        if marked := not target.postselected and with_fourth_coordinate(target.dem, syndrome):
-            details["Post-selection"] = (
+    def elaborate(self, calls: Calls, failure: Failure) -> Failure:
+        target = self.subject.stim_target
+        if target.circuit is not None:
+            failure.where = [str(at or "") for at in locate(target.circuit, atoms_of(failure))]
+        if marked := not target.postselected and with_fourth_coordinate(
+            target.dem, failure.syndrome
+        ):
+            failure.details["Post-selection"] = (
                 f"D{marked[0]} has a 4th coordinate. If that marks shots to discard, "
                 "give --postselect-detectors-with-non-zero-4th-coord."
             )
-        if script.shots > 1:
-            details["Calls"] = _calls_text(self, script)
-        return DecoderFailure(
-            kind="unhandled",
-            stage="decoder",
-            message="",
-            fault=[atom.as_json() for atom in atoms],
-            syndrome=syndrome,
-            path=path if given else [],
-            details=details,
-        )
+        return failure
+
+    def with_history(self, problem: Problem) -> Problem:
+        wrong_class = problem.kind in ("miscorrection", "decomposition", "mismatch")
+        return _UNSTABLE if wrong_class else problem
+
+    def review(self, review: Review) -> None:
+        faults, answers = review.faults, review.replies.answers
+        flips, discarded = answers["flips"], answers["discarded"]
+        decided = review.replies.answered & ~discarded
+        review.wrong = decided & _differ(flips, self.subject.model.flips(faults))
+        review.suspect(_MUTATES, np.flatnonzero(answers["mutated"]))
+
+        def rule(shot: int, effort: Effort) -> Problem | None:
+            answer = None if discarded[shot] else as_class(flips[shot])
+            blame = self._ask(as_fault(faults[shot]), (answer,), effort)
+            return _blamed(answer, blame) if blame else None
+
+        if len(shots := review.promised(review.wrong | discarded)):
+            excused = self.subject.verdict.excused(faults[shots])
+            review.clear(shots[excused])
+            review.decide(shots[~excused], rule)
+        if review.unit.rebatch:
+            self._compare_repeats(review, decided)
+        if self.reference:
+            self._compare_with_reference(self.reference, review, decided)
+
+    def _compare_repeats(self, review: Review, decided: NDArray[np.bool_]) -> None:
+        shots, earlier = np.flatnonzero(decided), np.zeros(len(decided), np.intp)
+        keys = fault_keys(review.faults[shots])
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        earlier[shots] = shots[first[group]]
+
+        def both(shot: int) -> list[Calls]:
+            return [review.replies.calls(shot), review.replies.calls(int(earlier[shot]))]
+
+        before = review.replies.answers["flips"][earlier]
+        review.differing = self._compare(review, _UNSTABLE, before, decided, both)
+
+    def _compare_with_reference(
+        self, reference: Replayer, review: Review, decided: NDArray[np.bool_]
+    ) -> None:
+        theirs = Replies(reference, review.unit, review.faults, review.until - time.monotonic())
+        review.outcome.counts["inputs that the reference decoder failed on"] = len(theirs.endings)
+        review.settled &= theirs.concluded
+        if theirs.answers:
+            comparable = decided & theirs.answered & ~theirs.answers["discarded"]
+            if self.subject.rewrite:  # on heavy faults, a heuristic may fairly depend on the order
+                comparable &= fault_weights(review.faults) <= self.subject.promise + 1
+            self._compare(review, _MISMATCH, theirs.answers["flips"], comparable)
+
+    def _compare(
+        self,
+        review: Review,
+        problem: Problem,
+        others: Packed,
+        comparable: NDArray[np.bool_],
+        calls: Callable[[int], list[Calls]] | None = None,
+    ) -> NDArray[np.bool_]:
+        """Gives the shots whose answers differ from the others."""
+        ours = review.replies.answers["flips"]
+
+        def rule(shot: int, effort: Effort) -> Problem | None:
+            answers = as_class(ours[shot]), as_class(others[shot])
+            return problem if self._ask(as_fault(review.faults[shot]), answers, effort) else None
+
+        differing = comparable & _differ(ours, others)
+        review.decide(np.flatnonzero(differing), rule, _TIES, calls)
+        return differing
+
+    def _ask(self, fault: Fault, answers: tuple[int | None, ...], effort: Effort) -> Any:
+        """A cached ruling costs what it first did, so that results do not depend on the cache."""
+        ruling, steps = self._cached_ruling(fault, answers, effort.left)
+        effort.spend(steps)
+        return ruling
+
+    def _ruling(self, fault: Fault, answers: tuple[Any, ...], steps: float) -> tuple[Any, float]:
+        """Whether one answer was avoidable, or which of two is better; and the steps taken."""
+        verdict, effort = self.subject.verdict, Effort(steps)
+        rule: Callable[..., object] = verdict.tell_apart if answers[1:] else verdict.avoidable
+        try:
+            return rule(fault, *answers, effort), steps - effort.left
+        except Undecided:
+            return None, np.inf
+
+    def judge(
+        self, calls: Calls, reply: Reply, problem: Problem | None, effort: Effort
+    ) -> Failure | None:
+        found = self._failures(calls, reply, problem, effort)
+        failure = next((each for each in found if problem in (None, each.problem)), None)
+        if failure:
+            failure.decoder = NamedDecoder.of(self.process)
+            if self.reference and failure.kind == "mismatch":
+                failure.reference = NamedDecoder.of(self.reference.process)
+        return failure
+
+    def _failures(
+        self, calls: Calls, reply: Reply, problem: Problem | None, effort: Effort
+    ) -> Iterator[DecoderFailure]:
+        """Lazily, and only the costly sorts that could be `problem`."""
+        if isinstance(reply, Ending):
+            yield Explainer(self.subject, calls, reply).ending(reply)
+            return
+        fault, verdict, answer = calls.fault, self.subject.verdict, _class_of(reply)
+        explain = Explainer(self.subject, calls, Answer(answer, bool(reply["mutated"])))
+        if reply["mutated"]:
+            yield explain.failure(_MUTATES, "The decoder changed the array that it was given.")
+        if calls.against_alone and answer is not None:
+            if fault not in self._alone or problem is None:
+                self._alone[fault] = _class_of(self.play(Calls.single(fault)))
+            alone = self._alone[fault]
+            if alone not in (None, answer) and (
+                better := verdict.tell_apart(fault, answer, alone, effort)
+            ):
+                yield explain.instability(alone, better)
+        asked = problem not in (_UNSTABLE, _MISMATCH, _MUTATES) and answer != explain.truth
+        if (
+            asked
+            and self.subject.promises(fault)
+            and (blame := verdict.avoidable(fault, answer, effort))
+        ):
+            yield explain.wrong_class(_blamed(answer, blame), blame)
+        if self.reference and answer is not None and problem in (None, _MISMATCH):
+            other = _class_of(self.reference.play(Calls.single(fault), fresh=False))
+            if other not in (None, answer) and (
+                better := verdict.tell_apart(fault, answer, other, effort)
+            ):
+                yield explain.mismatch(other, better)
 
 
-def _play(session: Session, script: Script, fresh: bool, deadline: float) -> Answer | Ending:
-    answer = Answer(0)
-    try:
-        if not session.live or (fresh and session.history):
-            session.start()
-        for batch in script.batches[:-1]:
-            try:
-                session.decode(batch, deadline)
-            except Ending:
-                if not session.live:  # an exception is part of the history, but this ends it
-                    raise
-        if script.batches:
-            reply = session.decode(script.batches[-1], deadline)
-            flips = as_class(reply.predictions[script.probe])
-            answer = Answer(
-                None if script.probe in reply.discarded else flips, script.probe in reply.mutated
-            )
-        if script.shut_down:
-            session.shut_down()
-    except Ending as error:
-        return error
-    return answer
+def _blamed(answer: int | None, blame: Blame) -> Problem:
+    if answer is None:
+        return Problem("unhandled", cause=DISCARD)
+    return Problem("decomposition" if blame.split else "miscorrection")
 
 
-def _split_details(split: BadSplit | None, distance: int) -> dict[str, str]:
-    if split is None:
-        return {}
-    return {
-        "Bad split": f"{split.error} is written as {' ^ '.join(map(str, split.parts))}",
-        "Short logical": f"{' ^ '.join(map(str, split.logical))}, where whole errors need "
-        f"at least {distance}",
-        "Remedy": "Check the detectors of that error: none may be declared twice or compare two "
-        "different checks. If they are right, write its ^ parts by hand so that each is an error "
-        "that also happens alone, or use a decoder that reads whole errors.",
-    }
+def _class_of(reply: Reply) -> int | None:
+    return None if isinstance(reply, Ending) or reply["discarded"] else as_class(reply["flips"])
 
 
-def _flips(outcome: Answer | Ending) -> int | None:
-    return outcome.flips if isinstance(outcome, Answer) else None
-
-
-def _observables(flips: int) -> str:
-    return " ".join(f"L{k}" for k in ones(flips))
-
-
-def _class_text(flips: int) -> str:
-    return f"flip {_observables(flips)}" if flips else "no flip"
-
-
-def _calls_text(bench: Bench, script: Script) -> str:
-    if script.shots > 6:
-        return f"{script.shots:,} shots in {len(script.batches):,} batches, listed in the witness"
-    return "\n".join(
-        f"decode {[set_bits(row) for row in bench.model.syndromes(batch)]}"
-        for batch in script.batches
-    )
+def _differ(ours: Packed, others: Packed) -> NDArray[np.bool_]:
+    unequal = ours != others
+    return np.asarray(unequal[:, 0] if unequal.shape[1] == 1 else unequal.any(axis=1))

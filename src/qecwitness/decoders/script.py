@@ -1,11 +1,11 @@
 """Exports a decoder witness as a short script that needs only Stim, NumPy and the decoder."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
 
+from qecwitness.decoders.process import origin_of
 from qecwitness.decoders.witness import DecoderCase, NamedDecoder, read_case
 from qecwitness.errors import InputError
 from qecwitness.search.witness import Witness
@@ -35,12 +35,6 @@ def script_text(witness: Witness, path: Path) -> str:
     )
 
 
-def script_beside(witness: Witness) -> str | None:
-    """The script to save with a new witness, if it can have one."""
-    named = witness.subject == "decoder" and witness.case["decoder"]["name"]
-    return script_text(witness, Path()) if named else None
-
-
 def _syndromes(case: DecoderCase, probed: list[int]) -> list[list[list[int]]]:
     """Reads no model, which may be large: the probe's syndrome shows what certain errors add."""
 
@@ -56,13 +50,13 @@ def _syndromes(case: DecoderCase, probed: list[int]) -> list[list[list[int]]]:
 
 def _source(decoder: NamedDecoder) -> dict[str, str]:
     name = decoder.name or ""
-    place, colon, attribute = name.rpartition(":")
-    if colon and not os.path.isdir(name):
+    place, _, attribute = name.rpartition(":")
+    if origin_of(name) == "own":
         kind = "file" if place.lower().endswith(".py") else "module"
         return {"kind": kind, "place": place, "attribute": attribute}
     if name in ("pymatching", "pymatching-correlated"):
         return {"kind": "pymatching", "place": name}
-    return {"kind": "policy" if "/" in name else "sinter", "place": name}
+    return {"kind": origin_of(name), "place": name}
 
 
 def _literal(text: str) -> str:

@@ -1,230 +1,184 @@
-"""Tests one decoder on one target."""
+"""A decoder on a circuit or model, as a subject."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.decoders.erasures import Erasures
-from qecwitness.decoders.large_batch import LargeBatch
-from qecwitness.decoders.process import DecoderProcess, DecoderSpec
-from qecwitness.decoders.second_opinions import SecondOpinions
-from qecwitness.model.faults import fault_weights
+from qecwitness.decoders.findings import DecoderFailure
+from qecwitness.decoders.process import DecoderProcess, decoder_program
+from qecwitness.decoders.replayer import DecoderReplayer
+from qecwitness.decoders.script import script_text
+from qecwitness.decoders.strategies.defaults import decoder_strategies
+from qecwitness.decoders.witness import DecoderCase, Rewrite, Symptom, read_calls, read_case
+from qecwitness.model.faults import Faults, fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
-from qecwitness.reference.distance import find_distance
-from qecwitness.reference.sector import find_sector
-from qecwitness.search.coverage import Coverage
-from qecwitness.search.driver import Observer, Search
-from qecwitness.search.results import Options, Run, to_finding
-from qecwitness.search.review import DecoderJob, Observed
-from qecwitness.search.strategies.defaults import default_strategies, largest_unit
-from qecwitness.search.strategies.logicals import LogicalParts
-from qecwitness.search.subject import Setup
-from qecwitness.search.units import Job, Outcome, Strategy, Unit
-from qecwitness.search.witness import Witness
-from qecwitness.workers.pool import Lanes, LocalLanes, default_width
+from qecwitness.model.traces import Failure
+from qecwitness.options import Options
+from qecwitness.reference.verdict import Verdict, verdict_for
+from qecwitness.search.calls import Calls
+from qecwitness.search.results import Run
+from qecwitness.search.subject import Subject
+from qecwitness.search.units import Strategy
+from qecwitness.search.witness import ReplayRequest, Witness
+from qecwitness.workers.program import Program
 
-_MOST_TALLIED = 1_000_000
+_UNIT_BYTES = 2 << 20  # of syndromes, for each share
 
 
-def run_decoder(
-    source: TargetLike,
-    decoder: DecoderSpec,
-    options: Options,
-    *,
-    reference: DecoderSpec | None = None,
-    observer: Observer | None = None,
-    open_lanes: Callable[[Job], Lanes] | None = None,
-) -> Run:
-    """Searches, and writes the witnesses to `options.out`, even if it is interrupted."""
-    started = time.time()
-    with ExitStack() as stack:
-        width = options.workers or default_width()
-        # These start up while the target loads.
-        spare = [
-            stack.enter_context(DecoderProcess(decoder, options.memory_gb))
-            for _ in range(0 if open_lanes else width)
-        ]
-        target = load_target(
-            source, postselect=options.postselect_detectors_with_non_zero_4th_coord
+class DecoderSubject(Subject):
+    """`options.reference`, if there is one, is a `Program` too.
+
+    Attributes:
+        before, after: other models that the same decoder object compiles around the target's.
+        rewrite: what the decoder, as its own reference, compiles in place of the target's model.
+    """
+
+    kind = "decoder"
+    first_unit = 2  # so that a slow decoder still meets every strategy
+    stays_here = ("resources", "process", "verdict", "model", "logical_model")
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    rewrite: Rewrite | None = None
+
+    def __init__(self, target: Target, decoder: Program, options: Options) -> None:
+        super().__init__(target.name, decoder.label, target.model, options)
+        self.stim_target, self.decoder, self.logical_model = target, decoder, target.unheralded
+        self.largest_unit = int(
+            np.clip(_UNIT_BYTES // (self.model.num_detectors // 8 + 1), 16, 4096)
         )
-        plan = Plan(target, decoder, options, reference=reference)
-        job = DecoderJob(plan.setup, spare)
-        lanes = stack.enter_context(open_lanes(job) if open_lanes else LocalLanes(job, width))
-        return plan.run(lanes, started=started, observer=observer)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.model, self.logical_model = self.stim_target.model, self.stim_target.unheralded
 
-class Plan:
-    """A search of one target, worked out up to the point where it needs the decoder."""
+    @classmethod
+    def load(cls, source: TargetLike, decoder: Program, options: Options, name: str | None) -> Self:
+        """The decoder's process starts up while the target loads."""
+        started, postselect = time.time(), options.postselect_detectors_with_non_zero_4th_coord
+        with ExitStack() as stack:
+            process = None
+            if not options.cluster:
+                process = stack.enter_context(DecoderProcess(decoder, options.memory_gb))
+            subject = cls(load_target(source, name=name, postselect=postselect), decoder, options)
+            subject.started, subject.process, subject.resources = started, process, stack.pop_all()
+        return subject
 
-    def __init__(
-        self, target: Target, decoder: DecoderSpec, options: Options, **extra: Any
-    ) -> None:
-        """`extra` holds further fields of `Setup`."""
-        self._options = options
-        self._sector = find_sector(target.unheralded)
-        self._distance = distance = find_distance(target.unheralded, sector=self._sector)
-        promise, erasures = distance.correctable, 0
-        if options.max_weight is not None:
-            promise = options.max_weight
-        elif target.heralds and target.heralds.detectors:
-            erasures = min(distance.proved - 1, 2 * target.model.num_atoms)
-            if not target.heralds.ordinary:
-                promise = erasures = max(1, min(erasures, len(target.heralds.outcomes)))
-        self.setup = Setup(
-            target=target,
-            decoder=decoder,
-            promise=promise,
-            erasures=erasures,
-            least_distance=distance.proved,
-            load_seconds=options.load_seconds,
+    def open(self) -> DecoderReplayer:
+        return DecoderReplayer(
+            self, self.process or DecoderProcess(self.decoder, self.options.memory_gb)
+        )
+
+    @property
+    def reference(self) -> Program | None:
+        return self.decoder if self.rewrite else self.options.reference
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.before, self.stim_target.dem_text, *self.after]
+
+    @cached_property
+    def least_distance(self) -> int:
+        return self.distance.proved
+
+    @cached_property
+    def erasures(self) -> int:
+        """So many erasures are promised too, with one other fault for each two of them."""
+        heralds = self.stim_target.heralds
+        if self.options.max_weight is not None or not (heralds and heralds.detectors):
+            return 0
+        most = 2 * self.model.num_atoms if heralds.ordinary else len(heralds.outcomes)
+        return max(1, min(self.least_distance - 1, most))
+
+    @cached_property
+    def promise(self) -> int:
+        heralds = self.stim_target.heralds
+        return (
+            self.erasures if self.erasures and heralds and not heralds.ordinary else super().promise
+        )
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_for(
+            self.stim_target, strict=self.options.strict, distance=self.least_distance
+        )
+
+    def promised(self, faults: Faults) -> NDArray[np.bool_]:
+        inside, heralds = super().promised(faults), self.stim_target.heralds
+        if heralds and self.erasures:
+            erased = heralds.is_erasure[faults].sum(axis=1)
+            inside |= 2 * fault_weights(faults) - erased <= self.erasures
+        return inside
+
+    def admit(self, faults: Faults) -> Faults:
+        return self.stim_target.admit(faults)
+
+    def doubt(self, faults: Faults) -> NDArray[np.float64]:
+        return self.verdict.doubt(faults)
+
+    def strategies(self) -> list[Strategy]:
+        return decoder_strategies(self)
+
+    def remark_on(self, run: Run, extras: set[Any]) -> None:
+        super().remark_on(run, extras)
+        run.promised_erasures = self.erasures
+
+    def case(self, calls: Calls, failure: Failure) -> dict[str, Any]:
+        assert isinstance(failure, DecoderFailure) and failure.decoder
+        target, options, faults = self.stim_target, self.options, calls.faults
+        used = sorted({atom for batch in faults for fault in batch for atom in fault})
+        number = {atom: index for index, atom in enumerate(used)}
+        case = DecoderCase(
+            decoder=failure.decoder,
+            reference=failure.reference,
+            rewrite=self.rewrite if failure.reference else None,
+            expected=failure.expected,
+            promise=self.promise,
+            erasures=self.erasures,
+            least_distance=self.least_distance,
+            heralds=target.heralds.detectors if target.heralds else [],
+            postselected=target.postselected,
             strict=options.strict,
-            first=options.first,
             deadline=options.deadline,
             memory_gb=options.memory_gb,
-            **extra,
+            atoms=[Symptom(*map(list, self.model.atom(atom))) for atom in used],
+            batches=[[[number[atom] for atom in fault] for fault in batch] for batch in faults],
+            probe=calls.probe,
+            against_alone=calls.against_alone,
+            shut_down=calls.shut_down,
+            tested_model=len(self.before),
+            models=self.models,
+            circuit=None if target.circuit is None else str(target.circuit),
         )
+        return dict(msgspec.to_builtins(case))
 
-    def run(
-        self,
-        lanes: Lanes,
-        *,
-        started: float,
-        observer: Observer | None = None,
-        teardown: bool = True,
-        refine: Callable[[Witness], Witness] = lambda witness: witness,
-    ) -> Run:
-        setup, options, logical = self.setup, self._options, self._distance.logical
-        model, tally = setup.target.model, Tally(setup)
-        search = Search(
-            lanes=lanes,
-            strategies=self._strategies(),
-            atoms=model.num_atoms,
-            promise=setup.promise,
-            admit=setup.target.admit,
-            overtime=options.may_overrun,
-            seed=options.seed,
-            seconds=options.time_limit,
-            budget=options.replays,
-            first_unit=2,  # so that a slow decoder still meets every strategy
-            largest_unit=largest_unit(model),
-            first=options.first,
-            teardown=teardown,
-            started=started,
-            observer=observer,
-            on_outcome=tally.add,
+    @classmethod
+    def restore(cls, request: ReplayRequest) -> tuple[Self, Calls]:
+        case = read_case(request.witness, request.path)
+        code = case.decoder.find(request) if request.code is None else request.code
+        decoder = decoder_program(code, request.python)
+        reference = case.reference.find(request) if case.reference and not case.rewrite else None
+        request.announce(" and ".join(map(str, filter(None, [decoder, reference]))))
+        target, calls = read_calls(case, request.witness.target, request.path)
+        options = Options(
+            reference=reference,
+            strict=case.strict,
+            deadline=request.deadline or case.deadline,
+            memory_gb=case.memory_gb,
         )
-        try:
-            search.run()
-        except BaseException:
-            for found in search.witnesses():
-                to_finding(*found, options.out)
-            raise
-        findings = [to_finding(refine(w), others, options.out) for w, others in search.witnesses()]
-        return Run(
-            target=setup.target.name,
-            subject=setup.decoder.label,
-            missing=search.missing(),
-            replays=search.replays,
-            exhaustive_weight=search.exhaustive_weight,
-            findings=findings,
-            promise=setup.promise,
-            promised_erasures=setup.erasures,
-            seed=options.seed,
-            seconds=round(time.time() - started, 3),
-            distance=len(logical) if logical else None,
-            distance_exact=self._distance.exact,
-            lowest_failing_weight=min(+tally.wrong, default=None),
-            by_weight={w: (tally.replayed[w], tally.wrong[w]) for w in sorted(tally.replayed)},
-            coverage=tally.coverage.summary(),
-            counts=dict(+(search.counts + tally.counts())),
-            notes=[
-                f"Undecided: a suspected {key[0]} did not recur when it was checked afresh."
-                for key, problem in search.problems.items()
-                if isinstance(key, tuple) and problem.failed_isolations and not problem.witness
-            ]
-            + self._distance.caveats(options.max_weight),
-        )
+        subject = cls(target, decoder, options)
+        subject.erasures, subject.least_distance = case.erasures, case.least_distance
+        subject.promise, subject.rewrite = case.promise, case.rewrite
+        subject.before = tuple(case.models[: case.tested_model])
+        subject.after = tuple(case.models[case.tested_model + 1 :])
+        return subject, calls
 
-    def _strategies(self) -> list[Strategy]:
-        model, promise, verdict = self.setup.target.model, self.setup.promise, self.setup.verdict
-        differences, most, erasures = self.setup.target.differences, self.setup.erasures, []
-        for weight in sorted({max(1, promise), most} - {0}) if differences else ():
-            assert differences
-            if differences.model.num_atoms:
-                parts = LogicalParts(differences.model, self._sector, weight, verdict.margin)
-                name = f"up to {weight} erasures"
-                erasures.append(Erasures(name, parts, differences, self.setup.promised))
-        opinions = SecondOpinions(
-            model,
-            promise,
-            wrong=_wrong,
-            differing=_differing,
-            doubt=verdict.doubt,
-            admit=self.setup.target.admit,
-        )
-        return [
-            *default_strategies(
-                model,
-                self._sector,
-                promise=promise,
-                margin=verdict.margin,
-                wrong=_wrong,
-                doubt=verdict.doubt,
-                erasures=erasures if differences else None,
-            ),
-            opinions,
-            LargeBatch(model, largest_unit(model)),
-        ]
-
-
-def _wrong(outcome: Outcome) -> NDArray[np.bool_] | None:
-    observed: Observed | None = outcome.observed
-    return observed.wrong if observed else None
-
-
-def _differing(outcome: Outcome) -> NDArray[np.bool_] | None:
-    observed: Observed | None = outcome.observed
-    return observed.differing if observed else None
-
-
-class Tally:
-    """Adds up the units of a run."""
-
-    def __init__(self, setup: Setup) -> None:
-        self.coverage = Coverage(setup.target.model, setup.promise)
-        self.replayed: Counter[int] = Counter()
-        self.wrong: Counter[int] = Counter()
-        self._faults: dict[str, set[int]] = {
-            name: set() for name in ("excused", "ties", "undecided", "proved")
-        }
-
-    def add(self, unit: Unit, outcome: Outcome) -> None:
-        observed: Observed | None = outcome.observed
-        if observed is None:
-            return
-        answered = slice(None) if observed.answered.all() else observed.answered
-        self.coverage.add(unit.faults[answered], observed.predictions[answered])
-        weights = fault_weights(unit.faults)
-        for counter, mask in ((self.replayed, observed.answered), (self.wrong, observed.wrong)):
-            counts = np.bincount(weights[mask])
-            counter.update({int(w): int(counts[w]) for w in np.flatnonzero(counts)})
-        for name, keys in self._faults.items():
-            if len(keys) < _MOST_TALLIED:
-                keys |= getattr(observed, name)
-
-    def counts(self) -> Counter[str]:
-        excused, ties, undecided, proved = self._faults.values()
-        return Counter(
-            {
-                "wrong answers inside the promise that were not avoidable": len(excused),
-                "differing answers that are ties": len(ties),
-                "wrong or differing answers left undecided": len(
-                    undecided - excused - ties - proved
-                ),
-            }
-        )
+    @staticmethod
+    def script(witness: Witness) -> str | None:
+        named = witness.subject == "decoder" and witness.case["decoder"]["name"]
+        return script_text(witness, Path()) if named else None

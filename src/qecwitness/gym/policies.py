@@ -92,8 +92,8 @@ def open_policy(
     elif name == "optimal" or (name in BASELINES and python is None):
         yield teacher(level, name)
     else:
-        from qecwitness.decoders.process import DecoderProcess, DecoderSpec
+        from qecwitness.decoders.process import DecoderProcess, decoder_program
 
-        with DecoderProcess(DecoderSpec.of(name, python=python)) as decoder:
+        with DecoderProcess(decoder_program(name, python)) as decoder:
             decoder.compile(level.target.dem_text)
             yield DecoderPolicy(decoder.predict, baseline=name in BASELINES)

@@ -58,10 +58,11 @@ def pad_faults(atoms: NDArray[np.integer], weights: NDArray[np.integer]) -> Faul
 
 def join_faults(batches: Sequence[Faults]) -> Faults:
     """Concatenates batches of different widths."""
-    width = max(batch.shape[1] for batch in batches)
-    return np.concatenate(
-        [np.pad(b, ((0, 0), (0, width - b.shape[1])), constant_values=-1) for b in batches]
-    )
+    width, row = max(batch.shape[1] for batch in batches), 0
+    joined = np.full((sum(map(len, batches)), width), -1, np.int32)
+    for batch in batches:
+        joined[row : (row := row + len(batch)), : batch.shape[1]] = batch
+    return joined
 
 
 def cancel_repeats(faults: Faults) -> Faults:
@@ -73,7 +74,11 @@ def cancel_repeats(faults: Faults) -> Faults:
 
 
 def fault_weights(faults: Faults) -> NDArray[np.intp]:
-    weights: NDArray[np.intp] = np.count_nonzero(faults >= 0, axis=1)
+    if faults.shape[1] > 8:
+        return np.asarray(np.count_nonzero(faults >= 0, axis=1))
+    weights = np.zeros(len(faults), np.intp)
+    for column in faults.T:  # NumPy sums a few long columns much faster than many short rows.
+        weights += column >= 0
     return weights
 
 

@@ -6,7 +6,7 @@ told where it struck. Outcomes of any other heralded channel count as ordinary f
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +23,8 @@ HERALDED_GATES = ("HERALDED_ERASE", "HERALDED_PAULI_CHANNEL_1")
 _Ints = NDArray[np.int64]
 
 
-class Differences(NamedTuple):
+@dataclass(frozen=True)
+class Differences:
     """What a decoder that reads the heralds has left to work out.
 
     Attributes:
@@ -33,6 +34,13 @@ class Differences(NamedTuple):
 
     model: FaultModel
     pairs: Faults
+
+    @cached_property
+    def twins(self) -> _Ints:
+        """For each atom, the last with its symptom, which is an ordinary one if any is."""
+        symptoms = self.model.symptom_hashes.tolist()
+        last = dict(zip(symptoms, range(len(symptoms)), strict=True))
+        return np.array([last[symptom] for symptom in symptoms])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """What a replay shows: the same record for decoders and pipelines."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -20,6 +20,14 @@ Kind = Literal[
 Status = Literal["passed", "failed", "refused", "inconclusive", "unsupported"]
 EXIT_STATUSES: dict[Status, int] = {"failed": 1, "refused": 2, "inconclusive": 3, "passed": 0}
 """Of several runs, the first of these that any has decides."""
+
+
+class Problem(NamedTuple):
+    """What failures share when one witness will do for them all."""
+
+    kind: Kind
+    stage: Stage = "decoder"
+    cause: str = ""
 
 
 class Step(Struct, frozen=True):
@@ -53,3 +61,7 @@ class Failure(Struct, kw_only=True):
     syndrome: list[int] = []
     path: list[Step] = []
     details: dict[str, str] = {}
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.kind, self.stage, self.cause)

@@ -2,15 +2,11 @@
 
 import inspect
 import os
-import sys
-import time
 import traceback
 from typing import Any
 
-import cloudpickle
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import Faults
@@ -19,19 +15,16 @@ from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
 from qecwitness.tracing.sources import quote, watch_lines
 from qecwitness.workers.errors import Refusal
-from qecwitness.workers.loading import is_users, load_object
-
-DECIDED, RECOVERED = 1, 2
+from qecwitness.workers.loading import is_users, load_program
 
 
 class PipelineHandler:
-    def load(
-        self, name: str | None, pickled: NDArray[np.uint8] | None, paths: list[str], progress: str
-    ) -> dict[str, Any]:
+    def load(self, progress: str, **where: Any) -> dict[str, Any]:
         """`progress` names a file of two integers, kept at the running stage and fault."""
         try:
-            sys.path += paths
-            found = load_object(name or "") if pickled is None else cloudpickle.loads(pickled)
+            found = load_program(**where)
+        except SystemExit:
+            raise
         except BaseException as error:
             raise Refusal(_why_not_loaded(error)) from None
         if not isinstance(found, Pipeline):
@@ -50,35 +43,30 @@ class PipelineHandler:
             "stages": {name: _place_of(stage) for name, stage in found.stages.items()},
         }
 
-    def replay(self, faults: Faults, seconds: float, thorough: bool) -> dict[str, Any]:
-        """Replays faults from the first on, for about `seconds`, and at least one."""
-        until, checks = time.perf_counter() + seconds, self._space.num_checks
+    def replay(self, faults: Faults, thorough: bool) -> dict[str, Any]:
+        checks, diverged = self._space.num_checks, []
         flips = np.zeros((len(faults), self._space.data_model.num_observables), bool)
-        reached, times, diverged = [], [], []
-        now = time.perf_counter()
-        for index, row in enumerate(faults):
+        decided, recovered = np.zeros((2, len(faults)), bool)
+        for index, row in enumerate(faults.tolist()):
             self._progress[1] = index
-            fault = tuple(atom for atom in row.tolist() if atom >= 0)
-            path = self._runner.run(fault, thorough=thorough)
-            stages = [found.stage for found in path.divergences if not found.excusable]
-            decided = path.decision is not None and "decoder" not in stages
-            reached.append(decided * DECIDED | (decided and not stages) * RECOVERED)
-            if decided:
+            path = self._runner.run(tuple(atom for atom in row if atom >= 0), thorough=thorough)
+            failure = path.failure
+            if path.decision is not None and not (failure and failure.stage == "decoder"):
+                decided[index], recovered[index] = True, not failure
                 flips[index, [row - checks for row in path.decided if row >= checks]] = True
             if path.divergences:
                 diverged.append([index, msgspec.to_builtins(path)])
-            times.append(time.perf_counter() - now)
-            if (now := now + times[-1]) > until:
-                break
         extractor = self._runner.extractor
         return {
-            "reached": np.array(reached, np.uint8),
-            "times": np.array(times, np.float32),
-            "flips": np.packbits(flips[: len(reached)], axis=1, bitorder="little"),
+            "flips": np.packbits(flips, axis=1, bitorder="little"),
+            "decided": decided,
+            "recovered": recovered,
             "diverged": diverged,
-            "extraction": extractor and extractor.mode,
-            "container": extractor and extractor.container and extractor.container.__name__,
-            "suspects": extractor.suspects[:4] if extractor else [],
+            "extraction": [
+                extractor and extractor.mode,
+                extractor and extractor.container and extractor.container.__name__,
+                next(iter(extractor.suspects), None) if extractor else None,
+            ],
         }
 
     def inspect(self, fault: list[int]) -> Any:
@@ -107,6 +95,9 @@ class PipelineHandler:
         self.prepare_tracing()
         traced: dict[str, Any] = self._tracer.trace(tuple(fault), container, seconds)
         return traced
+
+    def release(self) -> None:
+        vars(self).clear()
 
 
 def _place_of(stage: Any) -> tuple[str, int]:

@@ -6,16 +6,19 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from qecwitness.errors import InputError
 from qecwitness.model.traces import Kind, Stage
+from qecwitness.options import MUTANT_SECONDS, Options
 from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source
-from qecwitness.pipelines.process import PipelineSpec
-from qecwitness.pipelines.subject import PipelineSearch
-from qecwitness.search.results import Options, Results, Run
+from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.subject import PipelineSubject
+from qecwitness.search.driver import Search
+from qecwitness.search.results import Results, Run
+from qecwitness.workers.program import Program
 
 Fate = Literal["killed", "survived", "equivalent", "not applicable"]
 
@@ -59,29 +62,24 @@ class Mutation(Struct, kw_only=True):
 def mutate(
     pipeline: str | os.PathLike[str],
     *,
-    seconds: float = 5.0,
-    seed: int = 0,
-    max_weight: int | None = None,
+    seconds: float = MUTANT_SECONDS,
     on_mutant: Callable[[Mutant], None] | None = None,
+    **given: Any,
 ) -> Mutation:
     """Tests `file.py:name`, and then one mutant for each operator. The file is left as it is.
 
     Args:
-        seconds: the time budget of each search.
-        seed: draws the sites, and seeds the searches.
         on_mutant: told of each mutant as it is finished.
+        seconds, given: `Options` for each search. The seed also draws the sites.
     """
     if not isinstance(pipeline, str | os.PathLike):
         raise InputError("mutate rewrites source, so name the pipeline as 'file.py:name'.")
-    spec = PipelineSpec.of(pipeline)
-    options = Options(seconds=seconds, seed=seed, max_weight=max_weight, first=True)
-    with PipelineSearch(spec, options) as search:
-        source = source_of(search)
+    options = Options(seconds=seconds, first=True, **given)
+    with PipelineSubject(pipeline_program(pipeline, options.python), options) as subject:
+        source = source_of(subject)
         if not source.stages:
-            raise InputError(
-                f"{spec.label} has no stage of its own to mutate. Give it at least one."
-            )
-        mutation = Mutation(original=search.run(), mutants=[])
+            raise InputError(f"{pipeline} has no stage of its own to mutate. Give it at least one.")
+        mutation = Mutation(original=Search(subject).run(), mutants=[])
     for operator in () if mutation.original.findings else OPERATORS:
         mutant = _try(operator, source, options)
         mutation.mutants.append(mutant)
@@ -97,23 +95,25 @@ def _try(operator: Operator, source: Source, options: Options) -> Mutant:
         return _mutant(operator, f"{operator.function}: {why}", "not applicable")
     with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
         try:
-            search = PipelineSearch(write_mutant(source, edit, folder), options)
+            subject = PipelineSubject(
+                pipeline_program(write_mutant(source, edit, folder), options.python), options
+            )
         except InputError:  # The file checks itself as it loads, so no search is needed.
             return _mutant(operator, f"{edit.site} (the file then fails to load)", "not applicable")
-        with search:
-            return judge(operator, edit, search, search.run())
+        with subject:
+            return judge(operator, edit, Search(subject))
 
 
-def source_of(search: PipelineSearch) -> Source:
-    file, _, name = (search.job.spec.name or "").rpartition(":")
-    return Source(file, name, search.job.definition, search.promise)
+def source_of(subject: PipelineSubject) -> Source:
+    file, _, name = (subject.program.name or "").rpartition(":")
+    return Source(file, name, subject.definition, subject.promise)
 
 
 def draw(operator: Operator, source: Source, rng: random.Random) -> Edit | None:
     return operator.apply(source, rng) if operator.function in source.stages else None
 
 
-def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> PipelineSpec:
+def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> Program:
     """The mutant lies in a folder of links to the original's, so it finds the same neighbours."""
     home, place = Path(source.file).parent, Path(folder)
     packages: list[str] = []
@@ -127,17 +127,18 @@ def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> 
                 (place / entry.name).symlink_to(entry)
         home, place = home / kept, place / kept
     place.write_bytes(edit.source)
-    return replace(PipelineSpec.of(f"{place}:{source.name}"), label="the mutant")
+    return replace(pipeline_program(f"{place}:{source.name}"), label="the mutant")
 
 
-def judge(operator: Operator, edit: Edit, search: PipelineSearch, run: Run) -> Mutant:
+def judge(operator: Operator, edit: Edit, search: Search) -> Mutant:
+    run = search.run()
     if not run.findings:
         exhaustive = run.exhaustive_weight >= run.promise
         mutant = _mutant(operator, edit.site, "equivalent" if exhaustive else "survived")
     else:
         mutant, finding = _mutant(operator, edit.site, "killed"), run.findings[0]
         mutant.stage, mutant.kind, mutant.fault = finding.stage, finding.kind, finding.fault
-    mutant.replays, mutant.seconds = search.first_failing or run.replays, run.seconds
+    mutant.replays, mutant.seconds = (search.first_failing or [run.replays])[0], run.seconds
     return mutant
 
 

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from qecwitness.model.codes import Pairs
+from qecwitness.model.codes import Pairs, multiply
 from qecwitness.model.faults import Fault, stack_faults
+from qecwitness.pipelines.cycles import Divergence, RepairPath
 from qecwitness.pipelines.faults import FaultSpace
-from qecwitness.reference.likeliest import Effort, Likeliest, as_class
-
-_PROOF_STEPS = 40_000
+from qecwitness.reference.likeliest import Effort, Likeliest, Undecided, as_class
 
 
-class Promise:
-    """A pipeline must correct each fault up to `weight`, unless it has a rival.
+class Rivals:
+    """A pipeline must correct each promised fault, unless it has a rival.
 
     A rival is a fault no heavier, with the same syndrome and another class.
 
@@ -19,11 +18,24 @@ class Promise:
         least_distance: a proved lower bound on the distance.
     """
 
-    def __init__(self, space: FaultSpace, weight: int, least_distance: float = 1) -> None:
-        self.weight, self._space, self._least_distance = weight, space, least_distance
+    def __init__(self, space: FaultSpace, least_distance: float = 1) -> None:
+        self._space, self._least_distance = space, least_distance
         self._likeliest: Likeliest | None = None
 
-    def has_rival(self, error: Fault, decision: Pairs | None = None) -> bool:
+    def first_divergence(self, path: RepairPath, effort: Effort) -> Divergence | None:
+        """The first one that the fault does not excuse. Raises `Undecided` only if none is sure."""
+        first = path.divergences[0] if path.divergences else None
+        try:
+            decision = None if path.decision is None else multiply(path.decision)
+            if first and first.excusable and self.has_rival(tuple(path.error), effort, decision):
+                return path.failure
+        except Undecided:
+            if not path.failure:
+                raise
+            return path.failure
+        return first
+
+    def has_rival(self, error: Fault, effort: Effort, decision: Pairs | None = None) -> bool:
         """`decision`, if given, is a miscorrection of `error`. Raises `Undecided`."""
         space, model = self._space, self._space.data_model
         if 2 * len(error) < self._least_distance:
@@ -33,7 +45,7 @@ class Promise:
         if self._likeliest is None:
             self._likeliest = Likeliest(model, costs=np.ones(len(space.paulis)))
         row = stack_faults([error])
-        syndrome, effort = model.syndromes(row)[0], Effort(_PROOF_STEPS)
+        syndrome = model.syndromes(row)[0]
         own = as_class(model.flips(row)[0])
         (best, *_) = self._likeliest.leaders(syndrome, margin=0, effort=effort, limit=len(error))
         if best.flips != own:

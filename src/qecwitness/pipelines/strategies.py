@@ -1,42 +1,15 @@
-"""Strategies for pipelines that need no view of the code, and the fence around all of them."""
+"""Strategies for pipelines that need no view of the code."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from qecwitness.model.faults import Fault, FaultModel, Faults, fault_weights, stack_faults
+from qecwitness.model.faults import Fault, FaultModel, Faults, stack_faults
 from qecwitness.model.sparse import row_indices
-from qecwitness.search.coverage import Coverage
-from qecwitness.search.units import Outcome, Strategy, Unit
+from qecwitness.search.units import Strategy
 
-_MOST_REPEATS = 1500
-
-
-class Promised(Strategy):
-    """Keeps another strategy inside the promise, from when `ready` until `done` say so."""
-
-    def __init__(
-        self,
-        inner: Strategy,
-        promise: int,
-        *,
-        ready: Callable[[], bool] = lambda: True,
-        done: Callable[[], bool] = lambda: False,
-    ) -> None:
-        self._inner, self._promise, self._ready, self._done = inner, promise, ready, done
-        self.name, self.share, self.lag = inner.name, inner.share, inner.lag
-
-    def learn(self, unit: Unit, outcome: Outcome) -> None:
-        self._inner.learn(unit, outcome)
-
-    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
-        if not self._ready():
-            return None
-        faults = None if self._done() else self._inner.propose(size, rng)
-        self.exhausted = self._inner.exhausted or self._done()
-        self.share, self.completed_weight = self._inner.share, self._inner.completed_weight
-        return None if faults is None else faults[fault_weights(faults) <= self._promise]
+_MOST_REPEATS = 1500  # past what a byte can count, and quick even for a slow pipeline
 
 
 class Listed(Strategy):
@@ -64,15 +37,15 @@ class Conditions(Listed):
     name = "conditions"
     share = 2.0
 
-    def __init__(self, model: FaultModel, coverage: Coverage, most: int) -> None:
-        self._model, self._coverage = model, coverage
-        self._most = min(most, int(np.diff(model.touching.indptr).max(initial=0)))
+    def __init__(self, model: FaultModel, most: int) -> None:
+        self._model, self._touches = model, np.diff(model.touching.indptr)
+        self._most = min(most, int(self._touches.max(initial=0)))
 
     def faults(self, rng: np.random.Generator) -> Iterator[Fault]:
         model = self._model
         planned: set[tuple[int, int]] = set()
         for count in sorted(range(1, self._most + 1), key=lambda count: count != 2):
-            for check in self._coverage.reachable(count).tolist():
+            for check in np.flatnonzero(self._touches >= count).tolist():
                 if (check, count) not in planned:
                     atoms = rng.permutation(row_indices(model.touching, check))[:count].tolist()
                     touched = [c for a in atoms for c in row_indices(model.detectors, a).tolist()]

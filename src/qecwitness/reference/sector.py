@@ -6,6 +6,7 @@ lower bound whichever detectors are chosen. A good choice makes it tight and the
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,6 +32,12 @@ class Sector:
     model: FaultModel
     pure: NDArray[np.int64]
     of_atom: NDArray[np.int64]
+
+    @cached_property
+    def alike(self) -> sp.csr_array:
+        """Shape (symptoms, original atoms): the reverse of `of_atom`."""
+        seen = np.flatnonzero(self.of_atom >= 0)
+        return parity_matrix(self.of_atom[seen], seen, (self.model.num_atoms, len(self.of_atom)))
 
     @property
     def graphlike(self) -> bool:

@@ -6,34 +6,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from qecwitness.api import Program, SearchOptions, conformance, test
-from qecwitness.decoders.conformance_models import cases
-from qecwitness.decoders.process import DecoderSpec, SeveralDecoders
+from qecwitness.api import conformance, replay, test
+from qecwitness.decoders.conformance_models import conformance_models
+from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_programs
 from qecwitness.decoders.witness import is_about
 from qecwitness.errors import InconclusiveError, StaleWitnessError
 from qecwitness.model.target import Target, load_target
 from qecwitness.model.traces import Failure
+from qecwitness.options import DEFAULT_SECONDS, Options
 from qecwitness.report import phrases
 from qecwitness.report.console import aligned, plain
-from qecwitness.search.replay import replay
-from qecwitness.search.results import DEFAULT_SECONDS, Options, Results, Run
+from qecwitness.search.results import Results, Run
 from qecwitness.search.witness import Witness, load_witness
-from qecwitness.targets import DEFAULT_DECODER, is_pipeline
+from qecwitness.targets import is_stim
 
 _DEFAULT_REPLAYS = 100_000
 
 
-def assert_correct(
-    target: Any = None,
-    decoder: object = None,
-    *,
-    python: Program = None,
-    reference: object = None,
-    reference_python: Program = None,
-    **options: Unpack[SearchOptions],
-) -> list[Run]:
+def assert_correct(target: Any = None, decoder: object = None, **options: Any) -> list[Run]:
     """Replays this test's saved witnesses, then searches. Raises unless every run passed.
 
     The arguments are those of `test`; with no target, the decoder runs the conformance suite.
@@ -42,34 +34,28 @@ def assert_correct(
     so it repeats exactly unless it reaches its limit of ten seconds first.
     """
     __tracebackhide__ = True
-    chosen: SearchOptions = {"first": True, "workers": 1}
     if target is not None and not (options.get("seconds") or options.get("replays")):
         options |= {"replays": _DEFAULT_REPLAYS, "seconds": DEFAULT_SECONDS, "overtime": True}
-    programs: dict[str, Any] = {"reference": reference, "reference_python": reference_python}
-    pipeline = target is not None and is_pipeline(target)
-    if target is not None and not pipeline:
-        postselect = Options(**options).postselect_detectors_with_non_zero_4th_coord
-        target = load_target(target, postselect=postselect)
-
-    runs: list[Run] = []
-    subjects = [target] if pipeline else DecoderSpec.several(decoder or DEFAULT_DECODER, python)
+    options = {"first": True, "workers": 1} | options
+    chosen, runs, subjects = Options(**options), [], [target]
+    if decodes := target is None or is_stim(target):
+        subjects = decoder_programs(decoder or DEFAULT_DECODER, chosen.python)
+        postselect = chosen.postselect_detectors_with_non_zero_4th_coord
+        target = None if target is None else load_target(target, postselect=postselect)
     while subjects:
         subject = subjects.pop(0)
-        label = subject.label if isinstance(subject, DecoderSpec) else _pipeline_label(target)
-        folder = Path(options.get("out") or _default_folder(sys._getframe(1), label))
-        chosen = chosen | options | {"out": folder}
+        label = getattr(subject, "label", subject if isinstance(subject, str) else "pipeline")
+        folder = Path(chosen.out or _default_folder(sys._getframe(1), label))
+        here: dict[str, Any] = options | {"out": folder}
         try:
-            for problem in _saved_failures(folder, target, subject, python, Options(**chosen)):
+            for problem in _saved_failures(folder, target, subject, chosen):
                 raise AssertionError(problem)
             if target is None:
-                runs += conformance(subject, **programs, **chosen).runs
+                runs += conformance(subject, **here).runs
             else:
-                given = decoder if pipeline else subject
-                runs.append(test(target, given, python=python, **programs, **chosen))
+                runs.append(test(target, subject if decodes else decoder, **here))
         except SeveralDecoders as error:
-            if not error.came_from(subject):
-                raise
-            subjects += error.specs
+            subjects += error.programs
     if (results := Results(runs=runs)).status != "passed":
         raise AssertionError(
             "\n\n".join(_complaints(results)) or "The decoder declined every model."
@@ -77,22 +63,22 @@ def assert_correct(
     return runs
 
 
-def _saved_failures(
-    folder: Path, target: Any, subject: object, python: Program, options: Options
-) -> Iterator[str]:
+def _saved_failures(folder: Path, target: Any, subject: object, options: Options) -> Iterator[str]:
     """A witness of a target that has changed since is left where it is, and proves nothing."""
     for path in sorted(folder.glob("*.json")):
         if _applies(load_witness(path), path, target, options):
             with suppress(StaleWitnessError):
                 try:
-                    if failure := replay(path, subject, python=python, deadline=options.deadline):
+                    if failure := replay(
+                        path, subject, python=options.python, deadline=options.deadline
+                    ):
                         yield _explain(failure, f"the saved witness {path}")
                 except InconclusiveError as error:
                     yield f"inconclusive: {error}"
 
 
 def _applies(witness: Witness, path: Path, target: Any, options: Options) -> bool:
-    if (witness.subject == "pipeline") != (target is not None and is_pipeline(target)):
+    if (witness.subject == "decoder") != (target is None or is_stim(target)):
         return False
     if witness.subject == "decoder" and witness.case.get("strict") and not options.strict:
         return False
@@ -100,7 +86,7 @@ def _applies(witness: Witness, path: Path, target: Any, options: Options) -> boo
     if witness.kind in ("miscorrection", "decomposition") and not promised:
         return False
     if target is None:  # their models were shrunk
-        return witness.target in [case.name for case in cases()]
+        return witness.target in [model.name for model in conformance_models()]
     return not isinstance(target, Target) or is_about(witness, path, target)
 
 
@@ -109,10 +95,6 @@ def _complaints(results: Results) -> Iterator[str]:
         yield from (_explain(finding, phrases.title(run)) for finding in run.findings)
         if reason := run.missing or run.error:
             yield f"{phrases.title(run)}: {run.status}\n  {reason}"
-
-
-def _pipeline_label(target: object) -> str:
-    return target if isinstance(target, str) else "pipeline"
 
 
 def _default_folder(caller: Any, label: str) -> Path:

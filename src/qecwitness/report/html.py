@@ -67,6 +67,7 @@ def _card(run: Run, finding: Finding) -> _Card:
     witness = load_witness(path)
     if witness.subject == "pipeline":
         card.picture = _pipeline_picture(witness)
+    if witness.subject != "decoder":
         return card
     case, atoms = read_case(witness, path), atoms_of(witness)
     dem = parse_stim(case.models[case.tested_model], ".dem", str(path))

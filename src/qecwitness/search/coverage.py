@@ -43,13 +43,11 @@ class Coverage:
         self._most = np.minimum(np.diff(model.touching.indptr), self._max_weight)
         # The condition (check, count) is entry `_first[check] + count` of `_met`.
         self._first = np.cumsum(self._most + 1) - self._most - 1
-        self._met = np.zeros(int((self._most + 1).sum()), bool)
+        conditions = int((self._most + 1).sum())
         self._checks = np.repeat(np.arange(model.num_detectors), self._most + 1)
-        self._counts = np.arange(len(self._met)) - self._first[self._checks]
+        self._counts = np.arange(conditions) - self._first[self._checks]
         self._useful_from = np.zeros(model.num_atoms + 1, np.int32)
         self._signatures = np.zeros(model.num_atoms + 1, np.uint64)
-        self._work = 0
-        self._refresh_filter()
 
         self._starts = [0, 1]  # Faults of weight w are ranked from `_starts[w]` on.
         for weight in range(1, self._max_weight + 1):
@@ -58,7 +56,10 @@ class Coverage:
                 break
             self._starts.append(end)
         self._listed_weight = len(self._starts) - 2
-        self._decided, self._right, self._recovered = np.zeros((3, self._starts[-1]), bool)
+        self.met, self._reported = np.zeros((2, conditions + 3 * self._starts[-1]), bool)
+        self._met = self.met[:conditions]
+        self._decided, self._right, self._recovered = self.met[conditions:].reshape(3, -1)
+        self._refresh_filter()
 
     def add(
         self,
@@ -75,7 +76,7 @@ class Coverage:
             decided: which rows of `decisions` hold a decision. The default is all.
             recovered: which decisions were carried out. The default is all.
         """
-        weights = fault_weights(faults) if faults.shape[1] > 4 else _narrow_weights(faults)
+        weights = fault_weights(faults)
         self._add_conditions(faults, weights)
         if decisions is None:
             return
@@ -89,15 +90,11 @@ class Coverage:
         self._right[ranks[right]] = True
         self._recovered[ranks[right if recovered is None else right & recovered[rows]]] = True
 
-    def forget(self) -> None:
-        """Takes back all credit."""
-        for credited in (self._met, self._decided, self._right, self._recovered):
-            credited[:] = False
-        self._refresh_filter()
-
-    def reachable(self, count: int) -> NDArray[np.intp]:
-        """The checks that `count` atoms of a legal fault can touch."""
-        return np.flatnonzero(self._most >= count)
+    def news(self) -> NDArray[np.intp]:
+        """The entries of `met` that were set since the last call, for another copy to set."""
+        news = np.flatnonzero(self.met > self._reported)
+        self._reported[news] = True
+        return news
 
     def summary(self) -> dict[str, tuple[int, int]]:
         """For each layer that has any, (obligations covered, obligations reachable)."""
@@ -207,14 +204,6 @@ class Coverage:
             seen = np.bitwise_xor.reduceat(keys, np.cumsum(counts) - counts)
         conditions = _hashes(rng, len(self._met))[self._first[checks] + counts] + seen
         return syndrome_ids, decisions, clear, clear[shots], conditions
-
-
-def _narrow_weights(faults: Faults) -> NDArray[np.intp]:
-    """NumPy sums a few long columns much faster than many short rows."""
-    weights = np.zeros(len(faults), np.intp)
-    for column in faults.T:
-        weights += column >= 0
-    return weights
 
 
 def _hashes(rng: np.random.Generator, count: int) -> Keys:

@@ -1,11 +1,10 @@
-"""The search loop: seeded units go out to lanes, and their outcomes merge in index order."""
+"""The one driver: seeded units go out to a pool, and their outcomes merge in index order."""
 
 import math
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
 from functools import partial
 from operator import methodcaller
 from typing import Protocol
@@ -13,21 +12,26 @@ from typing import Protocol
 import numpy as np
 
 from qecwitness.errors import InconclusiveError
-from qecwitness.model.faults import Faults
+from qecwitness.model.traces import Problem
+from qecwitness.options import OVERTIME_SECONDS
 from qecwitness.search.exhaustion import Exhaustion
-from qecwitness.search.units import Isolation, Outcome, Strategy, Suspect, Unit
+from qecwitness.search.isolation import Isolation
+from qecwitness.search.results import Run, to_findings
+from qecwitness.search.searcher import Searcher
+from qecwitness.search.subject import Subject
+from qecwitness.search.tally import Tally
+from qecwitness.search.units import Draw, Outcome, Strategy, Unit
 from qecwitness.search.witness import Witness
-from qecwitness.workers.pool import Lanes, examine
+from qecwitness.workers.pool import Pool
 
-_MOST_FAILED_ISOLATIONS = 6
-_MOST_COUNTED_INPUTS = 100_000
 _MOST_EXTRA_LAG = 256  # unread units stay in memory
-_GRACE_SECONDS = 0.3
+_GRACE_SECONDS = 0.3  # a unit notices the end only between calls
 # This part of the time budget is left for searching however long loading took, and for shrinking
 # however late a finding comes.
 _RESERVED = 0.5
-OVERTIME_SECONDS = 70.0
-"""With no budget given, what a run may add to finish its single faults: a minute, and slack."""
+
+_Units = Iterator[tuple[Unit, float]]
+"""Each with the most seconds that it may take."""
 
 
 class Observer(Protocol):
@@ -37,291 +41,257 @@ class Observer(Protocol):
         """Called at once; a lighter witness of the same problem may follow."""
 
 
-@dataclass
-class Problem:
-    """One distinct problem: its lightest witness so far, and the inputs that showed it."""
-
-    witness: Witness | None = None
-    weight: float = math.inf
-    inputs: set[Hashable] = field(default_factory=set)
-    failed_isolations: int = 0
-    lightest_tried: float = math.inf
-    lightest_seen: float = math.inf
-
-
-@dataclass(kw_only=True)
 class Search:
-    """One search. After `run`, even an interrupted one, the fields hold what it showed.
+    """One search of one subject, by the subject's options.
+
+    Args:
+        strategies: in place of the subject's own.
+        teardown: whether to end by letting the subject shut down.
+        patient: whether to wait for a unit that overruns, as when its process is used again.
 
     Attributes:
-        seconds: the time budget, counted from `started` (wall-clock time).
-        budget: the most faults to propose.
-        overtime: whether single faults may be finished past those two.
-        promise: with 0, a pass needs only the empty fault.
-        admit: makes proposed faults possible, and leaves out those that no subject would see.
-        first_unit, largest_unit: the faults in a unit of a strategy whose share is 1.
-        first: whether to stop at the first finding.
-        teardown: whether to end by letting the subject shut down.
-        on_outcome: called for each unit, in index order.
-        search_replays: the replays up to the end of the last merged unit, without shrinking.
+        first_failing: the number of the first replay that seemed to fail, and the time until then.
     """
 
-    lanes: Lanes
-    strategies: Sequence[Strategy]
-    atoms: int
-    promise: int = 1
-    admit: Callable[[Faults], Faults] = field(default=lambda faults: faults)
-    overtime: bool = False
-    seed: int = 0
-    seconds: float = math.inf
-    budget: int | None = None
-    first_unit: int = 16
-    largest_unit: int = 16384
-    first: bool = False
-    teardown: bool = True
-    started: float = field(default_factory=time.time)
-    observer: Observer | None = None
-    on_outcome: Callable[[Unit, Outcome], None] | None = None
-
-    replays: int = 0
-    search_replays: int = 0
-    counts: Counter[str] = field(default_factory=Counter)
-    problems: dict[Hashable, Problem] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._until = self.started + 0.95 * self.seconds
-        self._pending: deque[tuple[Unit, Future[tuple[Outcome, float]]]] = deque()
+    def __init__(
+        self,
+        subject: Subject,
+        observer: Observer | None = None,
+        *,
+        strategies: Sequence[Strategy] | None = None,
+        teardown: bool = True,
+        patient: bool = False,
+    ) -> None:
+        self._subject, self._options, self._observer = subject, subject.options, observer
+        self._teardown, self._patient = teardown, patient
+        self._strategies = strategies or subject.strategies()
+        self.tally, self._shown = Tally(subject), Exhaustion(subject)
+        self.first_failing: tuple[int, float] | None = None
+        self._seconds = self._options.time_limit
+        self._until = subject.started + 0.95 * self._seconds
+        self._pending: deque[tuple[Unit, Future[Outcome]]] = deque()
+        self._abandoned: list[Future[Outcome]] = []
         self._unread: dict[str, deque[tuple[Unit, Outcome]]] = {
-            strategy.name: deque() for strategy in self.strategies if strategy.lag is not None
+            strategy.name: deque() for strategy in self._strategies if strategy.lag is not None
         }
         self._spent: dict[str, float] = defaultdict(float)
-        self._exhaustion = Exhaustion(self.atoms, min(1, self.promise), self.admit)
-        self._interruption: str | None = None
-        self._proposed = self._merged = self._index = 0
+        self._proposed = self._merged = self._index = self._search_replays = 0
         self._halted = self._in_overtime = False
-        self._loading = 0.0
-        self._busy: list[Future[tuple[Outcome, float]]] = []
+        self._loading_seconds = 0.0
 
-    def witnesses(self) -> list[tuple[Witness, int]]:
-        """Each problem's witness, with the count of other inputs that showed it."""
-        return [
-            (problem.witness, max(0, len(problem.inputs) - 1))
-            for problem in self.problems.values()
-            if problem.witness is not None
-        ]
+    def run(self) -> Run:
+        """Writes the witnesses to `options.out`, even if it is interrupted."""
+        subject, options, missing = self._subject, self._options, None
+        self._pool = Pool(partial(Searcher, subject), options.workers, options.cluster, here=True)
+        try:
+            self._replay(self._mixed_units())
+            for again in (False, True, True):
+                self._replay(self._single_faults(again))
+            busy = sum(not future.done() for future in self._abandoned)
+            if self._teardown and not self._halted and busy < self._pool.width:
+                self._isolate(None, methodcaller("shut_down"))
+        except InconclusiveError as error:
+            missing = str(error)
+        finally:
+            self._pool.close(wait=self._patient)
+            findings = to_findings(self.tally.witnesses, options.out, subject.script)
+        for problem, lead in self.tally.unexplained().items():
+            if problem.kind != "hang":  # a stall that does not recur leaves nothing to explain
+                self._shown.leave_open(lead.lightest)
+        logical = subject.distance.logical
+        run = Run(
+            target=subject.target,
+            subject=subject.label,
+            missing=missing or self._missing(),
+            replays=self.tally.replays + self._own_replays(),
+            exhaustive_weight=self._shown.weight,
+            findings=findings,
+            promise=subject.promise,
+            seed=options.seed,
+            seconds=round(time.time() - subject.started, 3),
+            distance=len(logical) if logical else None,
+            distance_exact=subject.distance.exact,
+        )
+        self.tally.fill_in(run)
+        subject.remark_on(run, self.tally.extras - {None})
+        return run
 
-    @property
-    def exhaustive_weight(self) -> int:
-        return self._exhaustion.weight
-
-    def missing(self) -> str | None:
-        """Why a search with no witness has not shown a pass, and what would; None if it has."""
-        shown = self._exhaustion
-        if shown.enough:
-            return None
-        if self._interruption:
-            return self._interruption
+    def _missing(self) -> str:
+        """Why a search with no witness has not shown a pass, and what would."""
+        shown = self._shown
         if not shown.unsettled:
             return "A single fault went wrong once, and not when it was replayed. Run it again."
-        seconds = 2 * shown.seconds_for(shown.total) / self.lanes.width + self._loading
         remedy = "A larger --deadline may settle them, unless the verdict ran out of effort."
         if shown.unproposed or self._should_stop():
-            needed = f", or about --seconds {max(seconds, 1.5 * self.seconds):.0f}"
-            remedy = f"Give --replays {shown.total} alone{needed * (self.seconds < math.inf)}."
+            seconds = 2 * shown.seconds_for(shown.total) / self._pool.width + self._loading_seconds
+            needed = f", or about --seconds {max(seconds, 1.5 * self._seconds):.0f}"
+            remedy = f"Give --replays {shown.total} alone{needed * (self._seconds < math.inf)}."
         return (
             f"{shown.unsettled:,} of the {shown.total:,} faults of weight 0 and 1 were not "
             f"replayed and decided. {remedy}"
         )
 
-    def run(self) -> None:
-        try:
-            self._replay(self._units())
-            for again in (False, True, True):
-                self._replay(self._single_faults(again))
-            busy = sum(not future.done() for future in self._busy)
-            if self.teardown and not self._halted and busy < self.lanes.width:
-                self._record("shutting down", self.lanes.finish())
-        except InconclusiveError as error:
-            self._interruption = str(error)
-        for problem in self.problems.values():
-            if not problem.witness and problem.lightest_seen < math.inf:
-                self._exhaustion.leave_open(int(problem.lightest_seen))
+    def _mixed_units(self) -> _Units:
+        """Gives each strategy a turn, round after round, while the units double in size."""
+        largest = self._subject.largest_unit
+        size = min(self._subject.first_unit, largest)
+        while True:
+            before = self._index, self._merged
+            for strategy in self._strategies:
+                allowance = strategy.time_share * self._seconds * self._pool.width
+                allowance -= self._spent[strategy.name]
+                if strategy.exhausted or strategy.done() or allowance <= 0:
+                    self._unread.pop(strategy.name, None)
+                    continue
+                # A strategy of costly faults sits out the first rounds, all a slow subject gets.
+                if size * strategy.share < 1 and size < largest:
+                    continue
+                self._teach(strategy)
+                left = self._budget_left()
+                if not self._options.may_overrun and left >= self._shown.unproposed:
+                    left -= self._shown.unproposed  # kept for them
+                if left <= 0 or self._should_stop() or self._only_singles_fit():
+                    return
+                if strategy.ready() and (unit := self._unit_of(strategy, size, left)):
+                    yield unit, allowance
+            if before == (self._index, self._merged) and size == largest:
+                return
+            size = min(2 * size, largest)
 
-    def _replay(self, units: Iterator[tuple[Unit, float]]) -> None:
-        for unit, allowance in units:
-            self._index += 1
-            self._exhaustion.proposed(unit.faults)
-            at_least = 0 if self._merged else _RESERVED * self.seconds
-            task = partial(examine, unit, self._until, at_least, allowance)
-            self._pending.append((unit, self.lanes.submit(task)))
-            self._merge_while(self._lanes_are_full)
-        self._merge_while(lambda: True)
-        busy = [future for _, future in self._pending if not future.cancel() and not future.done()]
-        # Time is up. Units that finished behind a stuck one are not thrown away.
-        for unit, future in self._pending:
-            if future in busy or future.cancelled():
-                self._exhaustion.merged(unit, np.zeros(len(unit.faults), bool), 0)
-            elif not self._halted:
-                self._merge(unit, *future.result())
-        self._pending.clear()
-        self._busy += busy
+    def _unit_of(self, strategy: Strategy, size: int, left: float) -> Unit | None:
+        rng, strategy.budget_left = np.random.default_rng([self._options.seed, self._index]), left
+        faults = strategy.propose(int(min(math.ceil(size * strategy.share), left)), rng)
+        count = 0 if faults is None else faults.size if isinstance(faults, Draw) else len(faults)
+        if faults is None or not count:
+            return None
+        self._proposed += count
+        return Unit(
+            strategy.name,
+            self._index,
+            int(rng.integers(1 << 62)),
+            faults if isinstance(faults, Draw) else self._subject.admit(faults),
+            rebatch=strategy.rebatch,
+            restart_after=strategy.restart_after,
+            one_call=strategy.one_call,
+            completes_weight=strategy.completed_weight,
+        )
 
-    def _single_faults(self, again: bool) -> Iterator[tuple[Unit, float]]:
+    def _single_faults(self, again: bool) -> _Units:
         """Those that the strategies left, or left undecided, if a pass is within reach."""
-        shown, width = self._exhaustion, self.lanes.width
-        left = math.inf if self.budget is None or self.overtime else self.budget - self._proposed
+        shown, width, overtime = self._shown, self._pool.width, self._options.may_overrun
         waiting, began = shown.waiting(again=again), time.time()
-        if not len(waiting) or shown.unproposed > (0 if again else left):
+        room = 0 if again else math.inf if overtime else self._budget_left()
+        if not len(waiting) or shown.unproposed > room:
             return
-        if not self._in_overtime and not self.witnesses():
-            extra = OVERTIME_SECONDS if self.overtime else max(1, self.seconds / 4)
+        if not self._in_overtime and not self.tally.witnesses:
+            extra = OVERTIME_SECONDS if overtime else max(1, self._seconds / 4)
             self._until, self._in_overtime = max(self._until, began) + extra, True
         while len(waiting) and not self._should_stop():
             # Early timings are mostly overhead, so at first only a hopeless run gives up.
             slack = 3 if time.time() < began + 3 else 1
             hopeless = shown.seconds_for(len(waiting)) / width > slack * (self._until - time.time())
-            if hopeless or (self.witnesses() and (again or self.overtime)):
+            if hopeless or (self.tally.witnesses and (again or overtime)):
                 return
-            a_second = 1 / max(shown.seconds_for(1), 1 / self.largest_unit)
+            a_second = 1 / max(shown.seconds_for(1), 1 / self._subject.largest_unit)
             size = math.ceil(min(a_second, len(waiting) / width))
             faults, waiting = waiting[:size], waiting[size:]
             yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
 
     def _only_singles_fit(self) -> bool:
-        """Whether the rest of the budget is needed for a pass, and is enough for one."""
-        shown = self._exhaustion
-        if self.overtime or not shown.unsettled:
+        """Whether the rest of the time is needed for a pass, and is enough for one."""
+        if self._options.may_overrun or not self._shown.unsettled or self.tally.witnesses:
             return False
-        needed = shown.seconds_for(shown.unsettled) / self.lanes.width
-        return not self.witnesses() and needed < self._until - time.time() < 2 * needed
+        needed = self._shown.seconds_for(self._shown.unsettled) / self._pool.width
+        return needed < self._until - time.time() < 2 * needed
 
-    def _units(self) -> Iterator[tuple[Unit, float]]:
-        """Gives each strategy a turn, round after round, while the units double in size."""
-        size = min(self.first_unit, self.largest_unit)
-        while True:
-            index_before, merged_before = self._index, self._merged
-            for strategy in self.strategies:
-                allowance = strategy.time_share * self.seconds * self.lanes.width
-                allowance -= self._spent[strategy.name]
-                if strategy.exhausted or allowance <= 0:
-                    self._unread.pop(strategy.name, None)
-                    continue
-                # A strategy of costly faults sits out the first rounds, all a slow subject gets.
-                if size * strategy.share < 1 and size < self.largest_unit:
-                    continue
-                self._teach(strategy, index := self._index)
-                left = math.inf if self.budget is None else self.budget - self._proposed
-                if not self.overtime and left >= self._exhaustion.unproposed:
-                    left -= self._exhaustion.unproposed  # kept for them
-                if left <= 0 or self._should_stop() or self._only_singles_fit():
-                    return
-                rng = np.random.default_rng([self.seed, index])
-                faults = strategy.propose(int(min(math.ceil(size * strategy.share), left)), rng)
-                if faults is not None and len(faults):
-                    self._proposed += len(faults)
-                    unit = Unit(
-                        strategy.name,
-                        index,
-                        int(rng.integers(1 << 62)),
-                        self.admit(faults),
-                        rebatch=strategy.rebatch,
-                        restart_after=strategy.restart_after,
-                        one_call=strategy.one_call,
-                        completes_weight=strategy.completed_weight,
-                    )
-                    yield unit, allowance
-            idle = self._index == index_before and self._merged == merged_before
-            if idle and size == self.largest_unit:
-                return
-            size = min(2 * size, self.largest_unit)
+    def _own_replays(self) -> int:
+        return sum(strategy.own_replays for strategy in self._strategies)
 
-    def _teach(self, strategy: Strategy, index: int) -> None:
-        if strategy.lag is None:
-            return
-        horizon = index - (strategy.lag + min(index // 8, _MOST_EXTRA_LAG) if strategy.lag else 0)
-        self._merge_while(lambda: self._merged < horizon)
-        unread = self._unread[strategy.name]
-        while unread and unread[0][0].index < horizon:
-            strategy.learn(*unread.popleft())
-
-    def _lanes_are_full(self) -> bool:
-        running = sum(not future.done() for _, future in self._pending)
-        return running > self.lanes.width or len(self._pending) > 16 * self.lanes.width
+    def _budget_left(self) -> float:
+        return (self._options.replays or math.inf) - self._proposed - self._own_replays()
 
     def _should_stop(self, grace: float = 0) -> bool:
         return self._halted or (self._merged > 0 and time.time() > self._until + grace)
 
+    def _teach(self, strategy: Strategy) -> None:
+        if strategy.lag is None:
+            return
+        lag = strategy.lag and strategy.lag + min(self._index // 8, _MOST_EXTRA_LAG)
+        horizon, unread = self._index - lag, self._unread[strategy.name]
+        self._merge_while(lambda: self._merged < horizon)
+        while unread and unread[0][0].index < horizon:
+            strategy.learn(*unread.popleft())
+
+    def _replay(self, units: _Units) -> None:
+        for unit, allowance in units:
+            self._index += 1
+            self._shown.proposed(unit.faults)
+            at_least = 0 if self._merged else _RESERVED * self._seconds
+            task = methodcaller("examine", unit, self._until, at_least, allowance)
+            self._pending.append((unit, self._pool.submit(task)))
+            self._merge_while(self._pool_is_full)
+        self._merge_while(lambda: True)
+        busy = [future for _, future in self._pending if not future.cancel() and not future.done()]
+        # Time is up. Units that finished behind a stuck one are not thrown away.
+        for unit, future in self._pending:
+            if future in busy or future.cancelled() or self._halted:
+                self._shown.merged(unit, Outcome())
+            else:
+                self._merge(unit, future.result())
+        self._pending.clear()
+        self._abandoned += busy
+
+    def _pool_is_full(self) -> bool:
+        """Each worker has a unit waiting, so that it never waits for the driver."""
+        running = sum(not future.done() for _, future in self._pending)
+        return running >= 2 * self._pool.width or len(self._pending) > 16 * self._pool.width
+
     def _merge_while(self, must_wait: Callable[[], bool]) -> None:
         """Merges the units that are ready, and waits for more as long as `must_wait` says so."""
         while self._pending and not self._halted:
-            unit, future = self._pending[0]
-            if future.done():
-                self._pending.popleft()
-                self._merge(unit, *future.result())
+            if self._pending[0][1].done():
+                unit, future = self._pending.popleft()
+                self._merge(unit, future.result())
             elif must_wait() and not self._should_stop(_GRACE_SECONDS):
                 wait([f for _, f in self._pending if not f.done()], 0.1, FIRST_COMPLETED)
             else:
                 return
             self._report_progress()
 
-    def _merge(self, unit: Unit, outcome: Outcome, seconds: float) -> None:
+    def _merge(self, unit: Unit, outcome: Outcome) -> None:
+        now, started = time.time(), self._subject.started
         if not self._merged:
-            ready = time.time() - seconds
-            self._loading = ready - self.started
-            self._until = max(self._until, ready + _RESERVED * self.seconds)
+            self._loading_seconds = now - outcome.seconds - started
+            self._until = max(self._until, now - outcome.seconds + _RESERVED * self._seconds)
+        if outcome.suspects and not self.first_failing:
+            before = self._search_replays + self._own_replays()
+            self.first_failing = before + 1 + min(s.first for s in outcome.suspects), now - started
         self._merged += 1
-        self._spent[unit.strategy] += seconds
-        self.replays += outcome.replays
-        self.search_replays += outcome.replays
-        self.counts.update(outcome.counts)
-        self._exhaustion.merged(unit, outcome.settled, seconds)
+        self._search_replays += outcome.replays
+        self._spent[unit.strategy] += outcome.seconds
+        self.tally.add(outcome)
+        self._shown.merged(unit, outcome)
         for unread in self._unread.values():
             unread.append((unit, outcome))
-        if self.on_outcome:
-            self.on_outcome(unit, outcome)
         for suspect in outcome.suspects:
-            self._consider(suspect)
-        self._halted = outcome.halt or (self.first and bool(self.witnesses()))
+            if self.tally.is_worth_isolating(suspect, self._should_stop()):
+                # One shrink may take all the time only if nothing else is wanted of it.
+                rest = self._until - time.time() if self._options.first else 0
+                seconds = max(rest, _RESERVED * self._seconds)
+                self._isolate(suspect.problem, methodcaller("isolate", suspect, seconds))
+        unloadable = any(suspect.ending for suspect in outcome.suspects)
+        self._halted = unloadable or (self._options.first and bool(self.tally.witnesses))
 
-    def _consider(self, suspect: Suspect) -> None:
-        problem = self.problems.setdefault(suspect.problem, Problem())
-        if len(problem.inputs) < _MOST_COUNTED_INPUTS:
-            problem.inputs |= suspect.inputs
-        if not suspect.stall:
-            problem.lightest_seen = min(problem.lightest_seen, suspect.weight)
-        lighter = suspect.weight < min(problem.weight, problem.lightest_tried)
-        retry = problem.witness is None and problem.failed_isolations < _MOST_FAILED_ISOLATIONS
-        had_its_chance = problem.witness is not None or problem.failed_isolations > 1
-        out_of_time = had_its_chance and self._should_stop()
-        if (lighter or retry) and not out_of_time:
-            problem.lightest_tried = min(problem.lightest_tried, suspect.weight)
-            seconds = max(self._until - time.time(), _RESERVED * self.seconds)
-            isolation = self.lanes.submit(methodcaller("isolate", suspect, seconds))
-            while not wait([isolation], 0.1).done:
-                self._report_progress()
-            problem.failed_isolations += isolation.result().witness is None
-            self._record(suspect.problem, isolation.result())
-
-    def _record(self, key: Hashable, isolation: Isolation) -> None:
-        self.replays += isolation.replays
-        if (witness := isolation.witness) is None:
-            return
-        # Isolation can show that a suspect is another problem than it seemed.
-        for other_key, other in self.problems.items():
-            if other.witness and _identity(other.witness) == _identity(witness):
-                key = other_key
-        problem = self.problems.setdefault(key, Problem())
-        if problem.witness is None or (isolation.minimal and len(witness.fault) < problem.weight):
-            problem.witness, problem.weight = witness, len(witness.fault)
-            if self.observer:
-                self.observer.found(witness)
+    def _isolate(self, problem: Problem | None, task: Callable[[Searcher], Isolation]) -> None:
+        future = self._pool.submit(task)
+        while not wait([future], 0.1).done:
+            self._report_progress()
+        if (witness := self.tally.record(problem, future.result())) and self._observer:
+            self._observer.found(witness)
 
     def _report_progress(self) -> None:
-        if self.observer:
-            by_time = (time.time() - self.started) / (self._until - self.started)
-            by_replays = self.search_replays / self.budget if self.budget else 0
-            self.observer.progress(min(1, max(by_time, by_replays)), self.replays)
-
-
-def _identity(witness: Witness) -> tuple[str, str, str]:
-    return witness.kind, witness.stage, witness.cause
+        if self._observer:
+            started = self._subject.started
+            by_time = (time.time() - started) / (self._until - started)
+            by_replays = self._search_replays / (self._options.replays or math.inf)
+            self._observer.progress(min(1, max(by_time, by_replays)), self.tally.replays)

@@ -3,13 +3,13 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Faults, fault_weights
-from qecwitness.search.units import Unit
+from qecwitness.search.subject import Subject
+from qecwitness.search.units import Draw, Outcome, Unit
 
 _TIMED_UNITS = 5  # a median of these ignores a first call that compiles code
 
@@ -18,14 +18,12 @@ class Exhaustion:
     """Follows single faults one by one, from whichever strategy, and heavier ones by weight.
 
     The empty fault counts among the single ones, as the atom -1.
-
-    Args:
-        weight: what a pass needs: 1, or 0 where nothing more is promised.
-        admit: leaves out the faults that no subject would see.
     """
 
-    def __init__(self, atoms: int, weight: int, admit: Callable[[Faults], Faults]) -> None:
-        owed = admit(np.arange(-1, atoms * weight, dtype=np.int32)[:, None])
+    def __init__(self, subject: Subject) -> None:
+        # A pass needs weight 1, unless nothing more than the empty fault is promised.
+        atoms, weight = subject.model.num_atoms, min(1, subject.promise)
+        owed = subject.admit(np.arange(-1, atoms * weight, dtype=np.int32)[:, None])
         self.total, self._owed_weight = len(owed), weight
         self._unsettled = np.zeros(atoms + 1, bool)
         self._unsettled[owed[:, 0]] = True
@@ -54,21 +52,21 @@ class Exhaustion:
         atoms = np.flatnonzero(self._unsettled if again else self._unproposed)[::-1]
         return np.where(atoms == len(self._unsettled) - 1, -1, atoms).astype(np.int32)[:, None]
 
-    def proposed(self, faults: Faults) -> None:
-        if self.unproposed:
+    def proposed(self, faults: Faults | Draw) -> None:
+        if self.unproposed and not isinstance(faults, Draw):
             self.unproposed -= _clear(self._unproposed, faults)
 
-    def merged(self, unit: Unit, settled: NDArray[np.bool_], seconds: float) -> None:
-        if self.unsettled:
-            self.unsettled -= _clear(self._unsettled, unit.faults[settled])
-            if unit.faults.shape[1] == 1 and settled.any():
-                self._paces.append(seconds / int(settled.sum()))
+    def merged(self, unit: Unit, outcome: Outcome) -> None:
+        if self.unsettled and len(outcome.singles):
+            self.unsettled -= _clear(self._unsettled, outcome.singles)
+            if outcome.singles.shape[1] == 1:
+                self._paces.append(outcome.seconds / len(outcome.singles))
         if unit.completes_weight is not None:
+            if isinstance(unit.faults, Draw) and not outcome.complete:  # singles get more tries
+                self.leave_open(self._listed + 1)
             self._listed = max(self._listed, unit.completes_weight)
-            if unit.faults.shape[1] > self._owed_weight and not settled.all():
-                self.leave_open(unit.faults.shape[1])
 
-    def leave_open(self, weight: int) -> None:
+    def leave_open(self, weight: float) -> None:
         self._gap = min(self._gap, weight)
 
 

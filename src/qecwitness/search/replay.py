@@ -1,38 +1,40 @@
-"""Replays a witness file of either kind of subject."""
+"""Replays a witness of any kind of subject."""
 
-import importlib
-import os
-from collections.abc import Callable
-from pathlib import Path
+import time
+from contextlib import closing
 
-from qecwitness.errors import require_positive
+from qecwitness.errors import InconclusiveError
 from qecwitness.model.traces import Failure
-from qecwitness.search.witness import load_witness
+from qecwitness.reference.likeliest import Undecided
+from qecwitness.search.subject import Subject
+from qecwitness.search.witness import ReplayRequest, failure_fields
+from qecwitness.workers.endings import SlowLoad
+
+# Randomised code fails only some of the time, so a replay that passes is tried again.
+_MOST_ATTEMPTS, _RETRY_SECONDS = 30, 1.0
+_PATIENCE = 100  # one verdict is all that is wanted, so it may take seconds
 
 
-def replay(
-    witness: str | os.PathLike[str],
-    subject: object = None,
-    *,
-    python: str | os.PathLike[str] | None = None,
-    deadline: float | None = None,
-    announce: Callable[[str], None] | None = None,
-) -> Failure | None:
-    """Runs the witness's calls again, and returns the failure, or None if there is none now.
-
-    Args:
-        witness: the path of a witness file.
-        subject: the decoder or pipeline to run. By default, the code that the witness names.
-        python: the interpreter to run it under.
-        deadline: the seconds after which an input counts as a hang.
-        announce: told which code is about to run, before it does.
-    """
-    require_positive("deadline", deadline)
-    path = Path(witness)
-    loaded = load_witness(path)
-    kind = importlib.import_module(f"qecwitness.{loaded.subject}s.witness")
-    which = {"subject": subject, "python": None if python is None else os.fspath(python)}
-    if announce:
-        announce(kind.describe(loaded, path, **which))
-    failure: Failure | None = kind.replay(loaded, path, deadline=deadline, **which)
-    return failure
+def replay_witness(kind: type[Subject], request: ReplayRequest) -> Failure | None:
+    """What is wrong with the code on the witness's calls now, if anything."""
+    witness, (subject, calls) = request.witness, kind.restore(request)
+    with subject, closing(subject.open()) as replayer:
+        try:
+            failure = replayer.check(calls, patience=_PATIENCE)
+            until = time.monotonic() + _RETRY_SECONDS
+            for _ in range(_MOST_ATTEMPTS):
+                if failure or calls.shut_down or time.monotonic() > until:
+                    break
+                failure = replayer.check(calls, patience=_PATIENCE)
+        except SlowLoad:
+            if witness.kind != "hang" or calls.batches or calls.shut_down:
+                raise
+            return Failure(**failure_fields(witness))  # it says just that: loading does not end
+        except Undecided:
+            raise InconclusiveError(
+                f"{request.path}: undecided. The answer is wrong, and the check of whether that "
+                "was avoidable ran out of effort. Run `qecwitness test` for a lighter witness."
+            ) from None
+        if failure and failure.fault == witness.fault:
+            failure.where = witness.where
+        return failure and replayer.elaborate(calls, failure)

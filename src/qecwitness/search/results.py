@@ -1,74 +1,14 @@
-"""The options and the result of testing one subject on one target."""
+"""The result of testing one subject on one target."""
 
-import math
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
-from qecwitness.decoders.script import script_beside
-from qecwitness.errors import InconclusiveError, InputError, UnsupportedModelError, require_positive
+from qecwitness.errors import InconclusiveError, InputError, UnsupportedModelError
 from qecwitness.model.traces import EXIT_STATUSES, Failure, Status
-from qecwitness.search.driver import OVERTIME_SECONDS
 from qecwitness.search.witness import Witness, failure_fields, save_witness
-
-DEFAULT_SECONDS = 10.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How to search.
-
-    Attributes:
-        seconds: the time budget. The default is 10, or no limit when `replays` is given.
-        replays: the most inputs that the search proposes. Shrinking a finding adds to them.
-        overtime: go past those two, for about a minute, if that finishes the single faults. It is
-            the default where neither is given.
-        max_weight: the promise: the weight up to which every fault must be corrected.
-        workers: how many copies of the subject run at once. The default is one per core.
-        strict: also report wrong answers that the best matching shares.
-        postselect_detectors_with_non_zero_4th_coord: discard shots that light one, as sinter does.
-        first: stop at the first finding.
-        deadline: the seconds that one input may take before it counts as a hang.
-        memory_gb: the memory past which the subject's process is killed, as a crash.
-        out: the folder for witness files; None keeps them in memory only.
-        queries: the folder for a pipeline's solver queries, as SMT-LIB.
-    """
-
-    seconds: float | None = None
-    replays: int | None = None
-    overtime: bool = False
-    max_weight: int | None = None
-    workers: int | None = None
-    seed: int = 0
-    strict: bool = False
-    postselect_detectors_with_non_zero_4th_coord: bool = False
-    first: bool = False
-    deadline: float = 4.0
-    memory_gb: float | None = None
-    out: str | os.PathLike[str] | None = None
-    queries: str | os.PathLike[str] | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("seconds", "replays", "workers", "deadline", "memory_gb"):
-            require_positive(name, getattr(self, name))
-        for name in ("max_weight", "seed"):
-            value = getattr(self, name)
-            if value is not None and value < 0:
-                raise InputError(f"{name}={value} is negative. Give 0 or more.")
-
-    @property
-    def time_limit(self) -> float:
-        return self.seconds or (math.inf if self.replays else DEFAULT_SECONDS)
-
-    @property
-    def may_overrun(self) -> bool:
-        return self.overtime or not (self.seconds or self.replays)
-
-    @property
-    def load_seconds(self) -> float:
-        return OVERTIME_SECONDS if self.may_overrun else self.seconds or OVERTIME_SECONDS
 
 
 class Finding(Failure, kw_only=True):
@@ -172,11 +112,17 @@ class Results(Struct, kw_only=True):
         return EXIT_STATUSES[self.status]
 
 
-def to_finding(witness: Witness, others: int, out: str | os.PathLike[str] | None) -> Finding:
-    """Writes the witness, if there is a folder for it."""
-    finding = Finding(**failure_fields(witness), others=others)
-    if out is not None:
-        script = script_beside(witness)
-        path = save_witness(witness, Path(out), script)
-        finding.witness, finding.script = str(path), script and str(path.with_suffix(".py"))
-    return finding
+def to_findings(
+    witnesses: Iterable[tuple[Witness, int]],
+    out: str | os.PathLike[str] | None,
+    script_of: Callable[[Witness], str | None],
+) -> list[Finding]:
+    """Takes each witness with its `others`, and writes it if there is a folder for that."""
+    findings = []
+    for witness, others in witnesses:
+        findings.append(finding := Finding(**failure_fields(witness), others=others))
+        if out is not None:
+            script = script_of(witness)
+            path = save_witness(witness, Path(out), script)
+            finding.witness, finding.script = str(path), script and str(path.with_suffix(".py"))
+    return findings

@@ -1,16 +1,26 @@
-"""The parts that the search loop joins: strategies propose faults, examiners replay them."""
+"""What passes between the driver and its workers: strategies propose units, which give outcomes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import Faults
-from qecwitness.search.witness import Witness
+from qecwitness.model.traces import Problem
+from qecwitness.search.calls import Calls
+from qecwitness.workers.endings import Ending
+
+
+class Draw(NamedTuple):
+    """So many faults, which the worker makes by calling `make(subject, rng)`. It is pickled."""
+
+    size: int
+    make: Callable[[Any, np.random.Generator], Faults]
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Unit:
     strategy: str
     index: int
     seed: int
-    faults: Faults
+    faults: Faults | Draw
     rebatch: bool = False
     completes_weight: int | None = None
     restart_after: int = 0
@@ -38,55 +48,68 @@ class Unit:
 
 @dataclass
 class Suspect:
-    """An input that seemed to fail. It becomes a finding only if `isolate` confirms it.
+    """An input that seemed to fail. It becomes a finding only if isolation confirms it.
 
     Attributes:
-        problem: equal for inputs that show the same problem; one witness is kept for each.
+        calls: ways to show it again on the lightest such input, the likeliest first.
         inputs: a key for each input of the unit that shows the problem, to count distinct ones.
-        evidence: whatever the examiner needs to reproduce the lightest of them.
-        stall: it only took long, so nothing is left to explain if it does not recur.
+        first: the earliest of those in the unit.
+        ending: a failure of a fresh process before any input, which needs no second showing.
     """
 
-    problem: Hashable
-    weight: int
-    inputs: set[Hashable]
-    evidence: Any
-    stall: bool = False
+    problem: Problem
+    calls: list[Calls]
+    inputs: set[int] = field(default_factory=set)
+    first: int = 0
+    ending: Ending | None = None
+
+    @property
+    def weight(self) -> int:
+        return len(self.calls[0].fault)
+
+
+def _no_faults() -> Faults:
+    return np.zeros((0, 1), np.int32)
 
 
 @dataclass
 class Outcome:
-    """What the replay of one unit showed.
+    """What the replay of one unit showed. It is small, whatever the size of the unit.
+
+    A fault is *settled* once it was replayed and then found right, excused or suspect.
 
     Attributes:
         replays: inputs given to the subject.
-        settled: for each fault, whether it was replayed and then found right, excused or suspect.
-        counts: tallies that the run adds up, by name.
-        observed: whatever strategies and coverage read; its type is the examiner's own.
-        loading_seconds: the time spent starting the subject, which no strategy is charged for.
-        halt: the subject cannot take any input, so the search should end.
+        seconds: the time that it took, without that of starting the subject.
+        singles: the settled faults of weight 0 and 1, unless the unit was a `Draw`.
+        complete: whether every fault was settled.
+        by_weight: for each weight, the faults that were answered and those answered wrongly.
+        covered: the obligations of coverage that this worker had not met before.
+        rulings: the keys of the faults that the verdict was asked about, by what it said.
+        wrong, doubts: some light faults with wrong answers, and `Subject.doubt` of each.
+        differing: some faults that got two different answers.
+        extra: anything hashable that a replayer has to tell its subject and strategies.
     """
 
-    replays: int
-    settled: NDArray[np.bool_]
+    replays: int = 0
+    seconds: float = 0
     suspects: list[Suspect] = field(default_factory=list)
+    singles: Faults = field(default_factory=_no_faults)
+    complete: bool = False
+    by_weight: tuple[Counter[int], Counter[int]] = field(
+        default_factory=lambda: (Counter(), Counter())
+    )
+    covered: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
+    rulings: dict[str, set[int]] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    observed: Any = None
-    loading_seconds: float = 0.0
-    halt: bool = False
-
-
-@dataclass
-class Isolation:
-    """The result of shrinking and confirming a suspect; no witness if it did not hold up."""
-
-    witness: Witness | None
-    replays: int
-    minimal: bool = True
+    wrong: Faults = field(default_factory=_no_faults)
+    doubts: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    differing: Faults = field(default_factory=_no_faults)
+    extra: Any = None
 
 
 class Strategy(ABC):
-    """Proposes faults.
+    """Proposes faults. It lives in the driver, so anything costly belongs in a `Draw`.
 
     Attributes:
         share: its part of the replay budget, against the other strategies' shares.
@@ -94,6 +117,9 @@ class Strategy(ABC):
             number of latest units that it has not yet seen when it proposes. That number grows
             with the index up to a limit, and never depends on how many workers there are.
         time_share: in a run limited by time, it stops after this part of that time.
+        rebatch, restart_after, one_call, completed_weight: as in its next `Unit`.
+        own_replays: the runs of the subject that it made itself, which the budget pays for too.
+        budget_left: what the driver has left, when it asks for a unit.
     """
 
     name: str
@@ -105,35 +131,19 @@ class Strategy(ABC):
     one_call: bool = False
     completed_weight: int | None = None
     exhausted: bool = False
+    own_replays: int = 0
+    budget_left: float = math.inf
+    ready: Callable[[], bool] = staticmethod(lambda: True)
+    done: Callable[[], bool] = staticmethod(lambda: False)
 
     @abstractmethod
-    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | Draw | None:
         """At most `size` faults, or None for none at present. Sets `exhausted` when it is done."""
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:  # noqa: B027
         """Sees the result of each unit of every strategy, in index order."""
 
-
-class Examiner(Protocol):
-    """Replays faults on one live copy of the subject. One thread uses it at a time."""
-
-    def prepare(self) -> None:
-        """Loads the subject. Whatever goes wrong is kept for `examine` to report."""
-
-    def examine(self, unit: Unit, seconds: float) -> Outcome:
-        """Replays a unit, and gives up on the rest of it after `seconds`."""
-
-    def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
-        """Shrinks a suspect, which any examiner of the job may have found, and confirms it."""
-
-    def finish(self) -> Isolation:
-        """Lets the subject shut down, which may itself fail."""
-
-    def close(self) -> None:
-        """Kills the subject's process. May be called from any thread, and more than once."""
-
-
-class Job(Protocol):
-    """A target with a subject. It can be pickled, to run on a cluster."""
-
-    def open(self) -> Examiner: ...
+    def between(self, ready: Callable[[], bool], done: Callable[[], bool]) -> Self:
+        """Lets it propose only from when `ready` holds until `done` does."""
+        self.ready, self.done = ready, done
+        return self

@@ -3,9 +3,11 @@
 import itertools
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -15,6 +17,7 @@ from qecwitness.model.traces import Failure
 
 FORMAT = 1
 
+T = TypeVar("T")
 Limit = Annotated[float, msgspec.Meta(gt=0)]
 """A case's time or memory. At 0 or less, any subject would seem to hang or crash."""
 
@@ -24,13 +27,13 @@ class Witness(Failure, kw_only=True):
 
     Attributes:
         target: the target's name.
-        subject: which kind of subject failed, and so which module replays `case`.
+        subject: which kind of subject failed, and so which class restores `case`.
         case: the model, the subject's name and the calls to make. It never holds code.
     """
 
     format: int = FORMAT
     target: str
-    subject: Literal["decoder", "pipeline"]
+    subject: str
     case: dict[str, Any]
 
 
@@ -72,22 +75,49 @@ def load_witness(path: Path) -> Witness:
         raise not_a_witness(path, error) from None
 
 
-def find_code(name: str, label: str, witness: Path) -> str:
-    """Looks for a `file.py:name` where it was, then where it would be had its project moved.
+@dataclass(frozen=True)
+class ReplayRequest:
+    """A witness, and what the caller wants changed.
 
-    `label` is the name as it was typed. Any other sort of name is returned as it is.
+    Attributes:
+        code: the decoder or pipeline to run, in place of the one that the witness names.
+        announce: told which code is about to run, before it does.
     """
-    place, _, attribute = name.rpartition(":")
-    if not place.lower().endswith(".py") or os.path.isfile(place):
-        return name
-    folders = [Path(), witness.parent, witness.absolute().parent.parent]
-    for file in (label.rpartition(":")[0] or place, Path(place).name):
-        for folder in folders:
-            if os.path.isfile(folder / file):
-                return f"{folder / file}:{attribute}"
-    raise InputError(
-        f"{witness} names {name}, which is not here. Give its place with --decoder file.py:name."
-    )
+
+    witness: Witness
+    path: Path
+    code: object = None
+    python: Any = None
+    deadline: float | None = None
+    announce: Callable[[str], None] = field(default=lambda code: None)
+
+    def case(self, record: type[T]) -> T:
+        try:
+            return msgspec.convert(self.witness.case, record)
+        except msgspec.ValidationError as error:
+            raise not_a_witness(self.path, f"{error} of the case") from None
+
+    def find(self, name: str | None, label: str) -> str:
+        """Looks for a `file.py:name` where it was, then where it would be had its project moved.
+
+        `label` is the name as it was typed. Any other sort of name is returned as it is.
+        """
+        if name is None:
+            raise InputError(
+                f"{self.path} came from {label}, an object with no importable name. "
+                "Name the code to replay with --decoder."
+            )
+        place, _, attribute = name.rpartition(":")
+        if not place.lower().endswith(".py") or os.path.isfile(place):
+            return name
+        folders = [Path(), self.path.parent, self.path.absolute().parent.parent]
+        for file in (label.rpartition(":")[0] or place, Path(place).name):
+            for folder in folders:
+                if os.path.isfile(folder / file):
+                    return f"{folder / file}:{attribute}"
+        raise InputError(
+            f"{self.path} names {name}, which is not here. Give its place with --decoder."
+        )
 
 
 def not_a_witness(path: Path, cause: object) -> InputError:

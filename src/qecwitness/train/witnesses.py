@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from qecwitness.decoders.witness import read_case, read_script
+from qecwitness.decoders.witness import read_calls, read_case
 from qecwitness.errors import InputError
 from qecwitness.files import read_text_file
 from qecwitness.gym.bits import from_ints
@@ -33,7 +33,7 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
             witness = load_witness(file)
             if witness.subject != "decoder":
                 raise InputError(f"{file} is about a pipeline. Give witnesses of a decoder.")
-            target, _ = read_script(read_case(witness, file), witness.target, file)
+            target, _ = read_calls(read_case(witness, file), witness.target, file)
             if problem := difference(level.target.model, target.model):
                 raise InputError(
                     f"{file} is not a witness for {level.name}: its model {problem}. "

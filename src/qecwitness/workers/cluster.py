@@ -1,193 +1,87 @@
-"""Where work runs: local processes or a Dask cluster, both as `concurrent.futures` executors."""
+"""Runs a pool's tasks on a Dask cluster, each of whose threads keeps a resident between them."""
 
 import pickle
-import queue
-import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Self
 
 from qecwitness.errors import InconclusiveError, InputError, MissingExtraError
-from qecwitness.search.units import Examiner, Job
-from qecwitness.workers.endings import Ending
-from qecwitness.workers.pool import ExaminerPool, Lanes, core_count
-from qecwitness.workers.process import Closed, WorkerProcess
 
-T = TypeVar("T")
-
-_ATTEMPTS = 3
 _CONNECT_SECONDS = 10
-_IDLE_SECONDS = 120
+_IDLE_SECONDS = 120  # after which a worker takes the client for dead, and ends its residents
 
 
-class WorkerLost(InconclusiveError):
-    """Each worker that took the task died."""
+class Cluster:
+    """A connection, which many threads may use. `make` is a pickled function of no arguments."""
 
-
-@dataclass(frozen=True)
-class Pool:
-    """An executor that runs a lost worker's task again, and how many tasks it runs at once.
-
-    Attributes:
-        open_lanes: spreads one search over the pool; None where local lanes do that.
-    """
-
-    executor: Executor
-    width: int
-    open_lanes: Callable[[Job], Lanes] | None = None
-
-
-@contextmanager
-def open_pool(workers: int | None, cluster: str | None) -> Iterator[Pool]:
-    if cluster is None:
-        width = workers or core_count()
-        with _LocalExecutor(width) as executor:
-            yield Pool(executor, width)
-        return
-    try:
-        import distributed
-    except ImportError as error:
-        raise MissingExtraError("cluster", error.name) from None
-    try:
-        client: Any = distributed.Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call, unused-ignore]
-        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cluster={cluster!r} is not a Dask scheduler with workers ({error}). "
-            "Start one with `dask scheduler` and `dask worker`, and give its tcp:// address."
-        ) from None
-    with client:
-        width = workers or sum(client.nthreads().values())
-        yield Pool(_DaskExecutor(client), width, partial(_DaskLanes, client, width))
-
-
-class _LocalExecutor(ThreadPoolExecutor):
-    """Each thread hands its task to a worker process, so none outlives this one."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(width, "qecwitness-campaign")
-        self._idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
-        self._processes: list[WorkerProcess] = []
-        self._closed = False
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        return super().submit(self._run, _dump(partial(fn, *args, **kwargs)))
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
-        self._closed = True
-        super().shutdown(wait=False, cancel_futures=True)
-        for process in self._processes:
-            process.close()
-
-    def _run(self, task: NDArray[np.uint8]) -> Any:
-        for _ in range(_ATTEMPTS):
-            try:
-                process = self._idle.get_nowait()
-            except queue.Empty:
-                process = WorkerProcess(f"{__name__}:TaskHandler")
-                self._processes.append(process)
-            try:
-                if self._closed:
-                    raise Closed
-                reply = process.call("run", task=task, scratch=process.scratch)
-                result = pickle.loads(reply.tobytes())
-            except Ending as error:
-                process.close()
-                if not error.fatal:
-                    raise RuntimeError(f"A campaign worker {error.message}\n{error.log}") from None
-                cause = error.cause
-            else:
-                self._idle.put(process)
-                return result
-        raise WorkerLost(f"Its worker died {_ATTEMPTS} times ({cause}). Test it by itself.")
-
-
-class TaskHandler:
-    """Runs in a local campaign worker. The pickles travel only between our own processes."""
-
-    def run(self, task: NDArray[np.uint8], scratch: str) -> NDArray[np.uint8]:
-        tempfile.tempdir = scratch  # which is removed even if this process is killed
-        return _dump(pickle.loads(task.tobytes())())
-
-
-def _dump(value: object) -> NDArray[np.uint8]:
-    return np.frombuffer(pickle.dumps(value), np.uint8)
-
-
-class _DaskExecutor(Executor):
-    """The scheduler unpickles each task, and may lack qecwitness. So it sees only bytes."""
-
-    def __init__(self, client: Any) -> None:
-        self._inner: Executor = client.get_executor(pure=False)
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        def call(sent: bytes, *more: Any) -> Any:  # a local function travels by value
-            return pickle.loads(sent)(*more)
-
-        *plain, last = args
-        if isinstance(last, _Shared):
-            return self._inner.submit(call, pickle.dumps(partial(fn, *plain)), last.future)
-        return self._inner.submit(call, pickle.dumps(partial(fn, *args)))
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._inner.shutdown(wait=False)
-
-
-@dataclass
-class _Shared:
-    future: Any
-
-
-class _DaskLanes(Lanes):
-    """Units run on any worker, which keeps its examiners between them."""
-
-    def __init__(self, client: Any, width: int, job: Job) -> None:
-        self.width, self._client, self._key = width, client, uuid.uuid4().hex
-        self._executor = _DaskExecutor(client)
+    def __init__(self, address: str, make: bytes) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise MissingExtraError("cluster", error.name) from None
+        self._dask: Any = distributed
+        try:
+            self._client = self._dask.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+            self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cluster={address!r} is not a Dask scheduler with workers ({error}). "
+                "Start one with `dask scheduler` and `dask worker`, and give its tcp:// address."
+            ) from None
+        self.width, self._key = sum(self._client.nthreads().values()), uuid.uuid4().hex
         # A task rather than scattered data, so that the scheduler can make it again.
-        self._job = client.submit(bytes, pickle.dumps(job), pure=False)
+        self._make = self._client.submit(bytes, make, pure=False)
 
-    def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
-        return self._executor.submit(_on_examiner, self._key, task, _Shared(self._job))
+    def __enter__(self) -> Self:
+        return self
 
-    def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        with suppress(OSError):
+    def __exit__(self, *_: object) -> None:
+        with self._client, suppress(OSError):
             self._client.run(_release, self._key, on_error="ignore")
 
+    def prepare(self) -> None:
+        """Dask chooses the thread for each task, so a resident loads with its first one."""
 
-_examiners: dict[str, ExaminerPool] = {}
-_timers: dict[str, threading.Timer] = {}
-_lock = threading.Lock()
+    def run(self, task: Callable[[Any], Any]) -> Any:
+        # The scheduler unpickles each task and may lack qecwitness, so it sees only bytes, and a
+        # local function, which travels by value.
+        def call(sent: bytes, make: bytes) -> Any:
+            return pickle.loads(sent)(make)
+
+        sent = pickle.dumps(partial(_on_resident, self._key, task))
+        try:
+            return self._client.submit(call, sent, self._make, pure=False).result()
+        except self._dask.KilledWorker:
+            raise InconclusiveError("Each Dask worker that took it died.") from None
+
+    def close(self) -> None:
+        """The connection outlasts each of its threads."""
 
 
-def _on_examiner(key: str, task: Callable[[Examiner], T], job: bytes) -> T:
-    with _lock:
-        if key not in _examiners:
-            _examiners[key] = ExaminerPool(pickle.loads(job))
-        pool = _examiners[key]
+_residents: dict[tuple[str, int], Any] = {}
+_timers: dict[tuple[str, int], threading.Timer] = {}
+
+
+def _on_resident(key: str, task: Callable[[Any], Any], make: bytes) -> Any:
+    place = key, threading.get_ident()
+    if timer := _timers.pop(place, None):
+        timer.cancel()
+    resident = _residents.pop(place, None) or pickle.loads(make)()
     try:
-        return pool.run(task)
+        return task(resident)
     finally:
-        with _lock:  # in case the client is killed, and never releases them
-            if key in _timers:
-                _timers[key].cancel()
-            _timers[key] = threading.Timer(_IDLE_SECONDS, _release, [key, True])
-            _timers[key].daemon = True
-            _timers[key].start()
+        _residents[place] = resident
+        _timers[place] = timer = threading.Timer(_IDLE_SECONDS, _release, place)
+        timer.daemon = True
+        timer.start()
 
 
-def _release(key: str, only_if_idle: bool = False) -> None:
-    with _lock:
-        if key in _examiners and not (only_if_idle and _examiners[key].busy):
-            _examiners.pop(key).close()
-        if key in _timers:
-            _timers.pop(key).cancel()
+def _release(key: str, thread: int | None = None) -> None:
+    for place in list(_residents):
+        if place[0] == key and thread in (None, place[1]) and (idle := _residents.pop(place, None)):
+            idle.close()

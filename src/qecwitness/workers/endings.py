@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from qecwitness.errors import InconclusiveError, InputError, QecWitnessError, UnsupportedModelError
-from qecwitness.model.traces import Kind
+from qecwitness.model.traces import Kind, Problem, Stage
 
 Phase = Literal["import", "load", "call", "teardown"]
 
@@ -22,7 +22,11 @@ class Ending(QecWitnessError):
         cause: tells problems of one kind apart, such as a signal or an exception's type and line.
         message: completes "The decoder ...".
         log: the end of the process's standard error, or of a traceback.
+        stage, shot: where in a call it happened, if the subject can tell.
     """
+
+    stage: Stage = "decoder"
+    shot: int | None = None
 
     def __init__(
         self,
@@ -39,6 +43,16 @@ class Ending(QecWitnessError):
 
     def __str__(self) -> str:
         return f"The decoder {self.message}."
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.kind, self.stage, self.cause)
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The log, as a finding shows it. Python's list of loaded modules is left out."""
+        lines = self.log.partition("Extension modules:")[0].strip().splitlines()[-12:]
+        return {"Last output" if self.fatal else "Traceback": "\n".join(lines)} if lines else {}
 
     @property
     def fatal(self) -> bool:

@@ -7,6 +7,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import pickle
 import sys
 import sysconfig
 import types
@@ -29,6 +30,14 @@ def is_library(filename: str) -> bool:
     path = os.path.realpath(filename)
     installed = {"site-packages", "dist-packages"} & set(path.split(os.sep))
     return bool(installed) or path.startswith(_LIBRARIES)
+
+
+def load_program(name: str, folder: str, pickled: Any, path: list[str]) -> Any:
+    """Only an object that the caller passed to the Python API is pickled; never a file."""
+    if pickled is None:
+        return load_object(name, folder)
+    sys.path[:0] = path
+    return pickle.loads(pickled.tobytes())
 
 
 def load_object(spec: str, folder: str = "") -> Any:

@@ -1,23 +1,47 @@
-"""Runs examiners side by side. The search loop sees only this interface."""
+"""The one pool. Its workers are this process, local processes, or the threads of a Dask cluster."""
 
 import os
+import pickle
 import queue
+import tempfile
 import threading
-import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
-from typing import Any, Self, TypeVar
+from contextlib import ExitStack, suppress
+from functools import cache, partial
+from typing import Any, Generic, Protocol, Self, TypeVar
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
-from qecwitness.search.units import Examiner, Isolation, Job, Outcome, Unit
+from qecwitness.errors import InconclusiveError, QecWitnessError
+from qecwitness.workers.cluster import Cluster
+from qecwitness.workers.endings import Ending
+from qecwitness.workers.pickling import pickled
+from qecwitness.workers.process import Closed, WorkerProcess
 
+_ATTEMPTS = 3  # a task that kills this many workers is the cause, and no accident
+# Many searches end within this time, and starting more processes would only slow them.
+_HEAD_START_SECONDS = 0.2
+
+
+class Resident:
+    """What a worker keeps between tasks, such as a loaded decoder."""
+
+    def prepare(self) -> None:
+        """Loads ahead, so that a slow worker holds no task up. Errors are left for the tasks."""
+
+    def close(self) -> None:
+        """May be called from any thread, and more than once."""
+
+
+R = TypeVar("R", bound=Resident)
 T = TypeVar("T")
 
-# Lanes are threads that each drive a process. Past this many, they would queue for the GIL.
-_MOST_DEFAULT_LANES = 16
+
+class WorkerLost(InconclusiveError):
+    """Each worker that took the task died."""
 
 
 def core_count() -> int:
@@ -25,25 +49,41 @@ def core_count() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-def default_width() -> int:
-    return min(core_count(), _MOST_DEFAULT_LANES)
+class Pool(Generic[R]):
+    """Runs each task on the resident of whichever worker is free.
 
+    Args:
+        make: gives a worker its resident. It is pickled, as the tasks and their results are.
+        width: the number of workers. The default is one for each core, or for each Dask thread.
+        here: a local pool's first worker is this process, which has nothing to import.
+    """
 
-class Lanes(ABC):
-    """Copies of one job's examiner. `width` is how many run at once."""
-
-    width: int
-
-    @abstractmethod
-    def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
-        """Runs `task` on whichever examiner is free."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Kills every copy of the subject."""
-
-    def finish(self) -> Isolation:
-        return self.submit(_finish).result()
+    def __init__(
+        self,
+        make: "partial[R]",
+        width: int | None = None,
+        cluster: str | None = None,
+        *,
+        here: bool = False,
+    ) -> None:
+        self._tasks: queue.SimpleQueue[tuple[Future[Any], Any] | None] = queue.SimpleQueue()
+        self._closed, self._stack = threading.Event(), ExitStack()
+        alone = here and not cluster and (width or core_count()) == 1
+        sent = b"" if alone else pickled(make, make.args, "The subject")
+        self._workers: list[_Worker]
+        if cluster:
+            remote = self._stack.enter_context(Cluster(cluster, sent))
+            self._workers = [remote] * (width or remote.width)
+        else:
+            self._workers = [_Local(sent) for _ in range(width or core_count())]
+            self._workers[:here] = [_Here(make())] if here else []
+        self.width = len(self._workers)
+        self._threads = [
+            threading.Thread(target=self._serve, args=(worker, here and index > 0), daemon=True)
+            for index, worker in enumerate(self._workers)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def __enter__(self) -> Self:
         return self
@@ -51,100 +91,106 @@ class Lanes(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-
-class LocalLanes(Lanes):
-    """Examiners on this machine. Each takes tasks once it has loaded, so none holds another up."""
-
-    def __init__(self, job: Job, width: int | None = None) -> None:
-        self.width = width or default_width()
-        self._examiners = [job.open() for _ in range(self.width)]
-        self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[Examiner], Any]] | None]
-        self._tasks = queue.SimpleQueue()
-        for examiner in self._examiners:
-            threading.Thread(target=self._serve, args=[examiner], daemon=True).start()
-
-    def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
+    def submit(self, task: Callable[[R], T]) -> "Future[T]":
         future: Future[T] = Future()
         self._tasks.put((future, task))
         return future
 
-    def close(self) -> None:
-        for examiner in self._examiners:
+    def close(self, *, wait: bool = False) -> None:
+        """Ends every worker, at once or with `wait` after the task that it has."""
+        self._closed.set()
+        for _ in self._threads:
             self._tasks.put(None)
-            examiner.close()
+        for thread in self._threads if wait else ():
+            thread.join()
+        for worker in self._workers:
+            worker.close()
+        self._stack.close()
 
-    def _serve(self, examiner: Examiner) -> None:
-        with suppress(Exception):  # as when the search ends first
-            examiner.prepare()
-        while item := self._tasks.get():
+    def _serve(self, worker: "_Worker", late: bool) -> None:
+        if not self._closed.wait(_HEAD_START_SECONDS * late):
+            with suppress(Exception):
+                worker.prepare()
+        while (item := self._tasks.get()) and not self._closed.is_set():
             future, task = item
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(task(examiner))
+                    future.set_result(worker.run(task))
                 except BaseException as error:
                     future.set_exception(error)
 
 
-class BorrowedLane(Lanes):
-    """One examiner, in the caller's own thread. The caller also closes it."""
+class _Worker(Protocol):
+    def prepare(self) -> None: ...
 
-    width = 1
+    def run(self, task: Callable[[Any], Any]) -> Any: ...
 
-    def __init__(self, examiner: Examiner) -> None:
-        self._examiner = examiner
-
-    def submit(self, task: Callable[[Examiner], T]) -> "Future[T]":
-        future: Future[T] = Future()
-        future.set_result(task(self._examiner))
-        return future
-
-    def close(self) -> None:
-        pass
+    def close(self) -> None: ...
 
 
-class ExaminerPool:
-    """Lends each thread an idle examiner of one job, and opens another if none is idle."""
+class _Here:
+    def __init__(self, resident: Resident) -> None:
+        self._resident, self.prepare, self.close = resident, resident.prepare, resident.close
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._idle: queue.LifoQueue[Examiner] = queue.LifoQueue()
-        self._opened: list[Examiner] = []
-        self._closed = False
-        self._lock = threading.Lock()
+    def run(self, task: Callable[[Any], Any]) -> Any:
+        return task(self._resident)
 
-    @property
-    def busy(self) -> bool:
-        return self._idle.qsize() < len(self._opened)
 
-    def run(self, task: Callable[[Examiner], T]) -> T:
-        try:
-            examiner = self._idle.get_nowait()
-        except queue.Empty:
-            with self._lock:
-                if self._closed:
-                    raise RuntimeError("the search has ended") from None
-                examiner = self._job.open()
-                self._opened.append(examiner)
-        try:
-            return task(examiner)
-        finally:
-            self._idle.put(examiner)
+class _Local:
+    """A process, which is replaced if it dies."""
+
+    def __init__(self, sent: bytes) -> None:
+        self._sent, self._closed, self._lock = sent, False, threading.Lock()
+        self._process: WorkerProcess | None = None
+
+    def prepare(self) -> None:
+        with self._lock:
+            if self._closed:
+                raise Closed
+            process = self._process = WorkerProcess(f"{__name__}:TaskHandler")
+        process.call("settle", make=np.frombuffer(self._sent, np.uint8), scratch=process.scratch)
+
+    def run(self, task: Callable[[Any], Any]) -> Any:
+        for _ in range(_ATTEMPTS):
+            try:
+                if self._process is None:
+                    self.prepare()
+                assert self._process
+                result = pickle.loads(self._process.call("run", task=_dump(task)))
+            except Ending as error:
+                if not error.fatal:
+                    raise RuntimeError(f"A worker {error.message}\n{error.log}") from None
+                assert self._process
+                self._process.close()
+                self._process, cause = None, error.cause
+            else:
+                if isinstance(result, QecWitnessError):
+                    raise result
+                return result
+        raise WorkerLost(f"Its worker died {_ATTEMPTS} times ({cause}). Test it by itself.")
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for examiner in self._opened:
-            examiner.close()
+            if self._process:
+                self._process.close()
 
 
-def examine(
-    unit: Unit, until: float, at_least: float, at_most: float, examiner: Examiner
-) -> tuple[Outcome, float]:
-    """Replays a unit until the wall-clock time `until`. Also gives the seconds that it took."""
-    started = time.time()
-    outcome = examiner.examine(unit, min(max(until - started, at_least), at_most))
-    return outcome, time.time() - started - outcome.loading_seconds
+class TaskHandler:
+    """Runs in a local worker. The pickles travel only between our own processes."""
+
+    def settle(self, make: NDArray[np.uint8], scratch: str) -> None:
+        tempfile.tempdir = scratch  # which is removed even if this process is killed
+        # A failure to make it is then met again by each task, which can report it.
+        self._resident = cache(lambda: pickle.loads(make.data)())
+        self._resident().prepare()
+
+    def run(self, task: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        try:
+            return _dump(pickle.loads(task.data)(self._resident()))
+        except QecWitnessError as error:
+            return _dump(error)
 
 
-def _finish(examiner: Examiner) -> Isolation:
-    return examiner.finish()
+def _dump(value: object) -> NDArray[np.uint8]:
+    return np.frombuffer(pickle.dumps(value), np.uint8)

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import psutil
 
@@ -22,9 +22,9 @@ from qecwitness.workers import wire
 from qecwitness.workers.endings import Ending, Phase, from_exception
 
 _WORKER = str(Path(wire.__file__).with_name("child.py"))
-_POLL_SECONDS = 0.05
-_START_SECONDS = 120.0
-_LOG_BYTES = 1 << 20
+_POLL_SECONDS = 0.05  # a process can take about 100 MB in this time
+_START_SECONDS = 120.0  # for our own steps, which only a broken machine makes slow
+_LOG_BYTES = 1 << 20  # past which a talkative decoder's standard error is emptied
 # Its input closes when this process ends, however it ends. It then removes the scratch folder,
 # which it is given as $0, and kills the worker's group.
 _WATCHDOG = ["/bin/sh", "-c", 'read line; rm -rf -- "$0"; kill -s KILL 0']
@@ -77,12 +77,6 @@ class WorkerProcess:
         self._phase: Phase = "import"
         self._closing = threading.Lock()
         self._checked = time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def call(
         self, method: str, phase: Phase = "call", /, *, deadline: float = math.inf, **arguments: Any

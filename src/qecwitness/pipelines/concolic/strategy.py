@@ -5,29 +5,33 @@ It only proposes. A finding or a coverage credit always comes from a replay on r
 
 import heapq
 import itertools
-import os
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qecwitness.errors import InputError
+from qecwitness.errors import QecWitnessError
 from qecwitness.model.faults import Fault, Faults, stack_faults
 from qecwitness.pipelines.concolic.exploring import Branch, Explorer, Proposal
 from qecwitness.pipelines.concolic.formula import Formula
 from qecwitness.pipelines.concolic.hints import Guesser
-from qecwitness.pipelines.process import Died, PipelineProcess, Replayed
-from qecwitness.pipelines.replayer import Observed, PipelineJob
+from qecwitness.pipelines.process import PipelineProcess
+from qecwitness.pipelines.replayer import Extraction
 from qecwitness.search.units import Outcome, Strategy, Unit
 
-_LEADING_TRACES = 12
-_TRUSTED_TRACES = 4
-_TRACES_PER_TURN = 6
-_SECONDS_PER_TRACE = 2.0
-_MOST_TRACES_PER_BRANCH = 300
+if TYPE_CHECKING:
+    from qecwitness.pipelines.subject import PipelineSubject
+
+_LEADING_TRACES = 12  # about one for each branch of an ordinary decoder
+_TRUSTED_TRACES = 4  # see `_take`
+_TRACES_PER_TURN = 6  # so that workers do not wait long for their next unit
+_SECONDS_PER_TRACE = 2.0  # a longer path is too large to solve
+_MOST_TRACES_PER_BRANCH = 300  # a loop over a long syndrome would otherwise never be done
 
 
 class Concolic(Strategy):
@@ -35,7 +39,6 @@ class Concolic(Strategy):
 
     Attributes:
         leading: the other strategies wait while this holds, as its first few faults are the best.
-        allowance: asked before each traced run whether there is budget for it.
         seconds: the time spent on each of "tracing" and "solving".
     """
 
@@ -43,20 +46,16 @@ class Concolic(Strategy):
     lag = 0
     share = 4.0
 
-    def __init__(
-        self,
-        tracer: PipelineProcess | None,
-        job: PipelineJob,
-        *,
-        seconds: float,
-        queries: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self._tracer, self._limit = tracer, seconds
-        self._space, self._promise = job.definition.space, job.promise.weight
-        self.leading, self.traces = True, 0
-        self.allowance: Callable[[], bool] = lambda: True
+    def __init__(self, subject: "PipelineSubject", seconds: float) -> None:
+        self._tracer, self._limit = subject.tracer, seconds
+        self._space, self._promise, queries = (
+            subject.space,
+            subject.promise,
+            subject.options.queries,
+        )
+        self.leading = True
         self.seconds = {"tracing": 0.0, "solving": 0.0}
-        self._clean: Replayed | None = None
+        self._clean: Extraction | None = None
         self._urgent: deque[Fault] = deque([()])
         self._notable: deque[Fault] = deque()
         self._rest: deque[Fault] = deque()
@@ -74,7 +73,7 @@ class Concolic(Strategy):
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter({"traced runs": self.traces}) + self._explorer.counts
+        return Counter({"traced runs": self.own_replays}) + self._explorer.counts
 
     def notes(self) -> list[str]:
         lost = [*self._lost][:6] + ["others"] * (len(self._lost) > 6)
@@ -82,13 +81,12 @@ class Concolic(Strategy):
         return [sentence] * bool(lost) + [*self._notes]
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
-        observed: Observed = outcome.observed
         self.leading &= not outcome.suspects
-        if unit.index or observed.last is None:
+        if unit.index or outcome.extra is None:
             return
-        self._clean = observed.last
-        for atom in self._clean.suspects[: min(1, self._promise)]:
-            self._take(Proposal((atom,), urgent=True))
+        self._clean = outcome.extra
+        if self._promise and outcome.extra.suspect is not None:
+            self._take(Proposal((outcome.extra.suspect,), urgent=True))
         # One atom fills the decision, so that the first trace reaches into `recover`.
         middle = len(self._space.sites) // 2 * len(self._space.errors)
         self._push(("start", True), (middle,) if self._promise else (), depth=0)
@@ -96,7 +94,9 @@ class Concolic(Strategy):
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
         for _ in range(_TRACES_PER_TURN):
             fresh = self._frontier and not self._frontier[0][0]
-            early = self.traces < _LEADING_TRACES and sum(self.seconds.values()) < self._limit / 2
+            early = (
+                self.own_replays < _LEADING_TRACES and sum(self.seconds.values()) < self._limit / 2
+            )
             self.leading &= bool(self._urgent or (fresh and early))
             waiting = len(self._notable)
             if self._urgent or not self._trace_next(rng):
@@ -106,6 +106,7 @@ class Concolic(Strategy):
         if not self.leading and not self._urgent:
             self._ask_z3()
         batch: list[Fault] = []
+        size = int(min(size, self.budget_left))
         for source in (
             [self._urgent] if self._urgent else [self._notable, self._rest][: 2 - self.leading]
         ):
@@ -124,7 +125,7 @@ class Concolic(Strategy):
         if proposal.fault not in self._proposed:
             self._proposed.add(proposal.fault)
             # Predictions that keep passing their replay come from a path that was not all seen.
-            urgent = proposal.urgent and self.traces <= _TRUSTED_TRACES
+            urgent = proposal.urgent and self.own_replays <= _TRUSTED_TRACES
             if proposal.urgent or proposal.branch:
                 (self._urgent if urgent else self._notable).append(proposal.fault)
             else:  # A guess has more promise than one more turn of a loop.
@@ -158,7 +159,7 @@ class Concolic(Strategy):
         elif not self._frontier or self._frontier[0][0]:
             with self._timed("solving"):
                 if proposal := self._explorer.solve_one():
-                    self._take(proposal, depth=self.traces)
+                    self._take(proposal, depth=self.own_replays)
 
     def _trace_next(self, rng: np.random.Generator) -> bool:
         while self._frontier and self._tracer and self._in_time():
@@ -168,7 +169,7 @@ class Concolic(Strategy):
             if spent < self._spent[branch]:
                 self._push(branch, fault, -negated_depth)
                 continue
-            if not self.allowance():
+            if self.budget_left < 2:  # a traced run leaves room to replay what it finds
                 break
             self._spent[branch] += 1
             self._trace(self._tracer, fault, 1 - negated_depth, rng)
@@ -177,15 +178,17 @@ class Concolic(Strategy):
         return False
 
     def _trace(
-        self, tracer: PipelineProcess, fault: Fault, depth: int, rng: np.random.Generator
+        self, tracer: "Future[PipelineProcess]", fault: Fault, depth: int, rng: np.random.Generator
     ) -> None:
         self._traced.add(fault)
-        self.traces += 1
+        self.own_replays += 1
+        self.budget_left -= 1
         container = self._clean.container if self._clean else None
         try:
             with self._timed("tracing"):
-                traced = tracer.trace(fault, container, min(_SECONDS_PER_TRACE, self._limit / 3))
-        except (Died, InputError, RuntimeError):
+                process, seconds = tracer.result(), min(_SECONDS_PER_TRACE, self._limit / 3)
+                traced = process.trace(fault, container, seconds)
+        except (QecWitnessError, RuntimeError):
             self._notes["A traced run did not finish, so its branches were not explored."] = None
             self._take(Proposal(fault, urgent=True))
             return

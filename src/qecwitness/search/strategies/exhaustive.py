@@ -1,14 +1,16 @@
 """Every fault, weight by weight."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from qecwitness.model.faults import Faults, cancel_repeats, combinations
-from qecwitness.search.units import Outcome, Strategy, Unit
+from qecwitness.search.units import Draw, Outcome, Strategy, Unit
 
-_AFFORDABLE = 30_000_000
-_NUMBERED = 1 << 31
+_AFFORDABLE = 30_000_000  # about what two cores of a fast decoder replay in a default run
+_NUMBERED = 1 << 31  # past which a rank times the stride would overflow
 
 
 class Exhaustive(Strategy):
@@ -33,17 +35,15 @@ class Exhaustive(Strategy):
     def learn(self, unit: Unit, outcome: Outcome) -> None:
         self._refuted |= any(suspect.weight <= self._promise for suspect in outcome.suspects)
 
-    def propose(self, size: int, rng: np.random.Generator) -> Faults:
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | Draw:
         weight, total = self._weight, math.comb(self._atoms, self._weight)
         if total >= _NUMBERED:
             self.share = 0.5
-            heaviest = max(weight, self._promise)
-            draws = rng.integers(self._atoms, size=(size, rng.integers(weight, heaviest + 1)))
-            return cancel_repeats(draws.astype(np.int32))
+            width = int(rng.integers(weight, max(weight, self._promise) + 1))
+            return Draw(size, partial(_uniform, size, width))
         if not self._done:
             self._offset = int(rng.integers(total))
-        stride = next(s for s in range(int(total * 0.618), total + 1) if math.gcd(s, total) == 1)
-        steps = np.arange(self._done, min(total, self._done + size))
+        steps = range(self._done, min(total, self._done + size))
         self._done += len(steps)
         if self._done == total:
             self.completed_weight, self._weight, self._done = weight, weight + 1, 0
@@ -52,4 +52,20 @@ class Exhaustive(Strategy):
         affordable = math.comb(self._atoms, self._weight) <= _AFFORDABLE
         leads = self._weight <= self._promise and affordable and not self._refuted
         self.share = 4 if self._weight <= 1 else 10 if leads else 0.5
-        return combinations((steps * stride + self._offset) % total, self._atoms, weight)
+        walk = partial(_walk, self._atoms, weight, self._offset, steps)
+        # The driver follows single faults one by one, so it has to know them.
+        return walk() if weight <= 1 else Draw(len(steps), walk)
+
+
+def _walk(atoms: int, weight: int, offset: int, steps: range, *_: object) -> Faults:
+    total = math.comb(atoms, weight)
+    stride = next(s for s in range(int(total * 0.618), total + 1) if math.gcd(s, total) == 1)
+    return combinations(
+        (np.arange(steps.start, steps.stop) * stride + offset) % total, atoms, weight
+    )
+
+
+def _uniform(size: int, weight: int, subject: Any, rng: np.random.Generator) -> Faults:
+    return cancel_repeats(
+        rng.integers(subject.model.num_atoms, size=(size, weight), dtype=np.int32)
+    )

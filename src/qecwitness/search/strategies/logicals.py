@@ -1,22 +1,23 @@
 """Parts of low-weight logical operators: the faults that a decoder is closest to getting wrong."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from qecwitness.model.faults import FaultModel, Faults, fault_weights, join_faults
+from qecwitness.model.faults import Faults, fault_weights, join_faults
 from qecwitness.reference.cycles import EdgeGraph
 from qecwitness.reference.information_sets import random_logicals
 from qecwitness.reference.sector import Sector
 from qecwitness.search.strategies.clusters import random_entries
-from qecwitness.search.units import Strategy
+from qecwitness.search.units import Draw, Strategy
 
-_CHUNK = 4096
-_FAULTS_PER_ATOM = 100
-_SAFETY = 0.05
-_POOL = 20_000
-_LOOPS_PER_TREE = 512
+_CHUNK = 4096  # faults drawn for each elimination, which costs as much as decoding them
+_FAULTS_PER_ATOM = 100  # after which it mostly repeats itself
+_SAFETY = 0.05  # a lead that only just meets the margin is lost in rounding
+_POOL = 20_000  # of the lightest logicals, to bound memory
+_LOOPS_PER_TREE = 512  # a shortest-path tree costs as much as decoding these
 _BIASES = (0, 0, 2, 5, 20)  # towards a part made of the unlikely atoms
 
 
@@ -30,18 +31,13 @@ class LogicalParts(Strategy):
     name = "logicals"
     share = 4.0
 
-    def __init__(self, model: FaultModel, sector: Sector, promise: int, margin: float) -> None:
-        self._model, self._sector, self._promise, self._margin = model, sector, promise, margin
+    def __init__(self, sector: Sector, promise: int, margin: float) -> None:
+        self._sector, self._promise, self._margin = sector, promise, margin
         self._proposed = 0
         self._source: Iterator[Faults] | None = None
         self._waiting = np.zeros((0, 1), np.int32)
-        seen = np.flatnonzero(sector.of_atom >= 0)
-        self._alike = sp.csr_array(
-            (np.ones(len(seen), np.uint8), (sector.of_atom[seen], seen)),
-            shape=(sector.model.num_atoms, model.num_atoms),
-        )
 
-    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+    def propose(self, size: int, rng: np.random.Generator) -> Draw | None:
         if self._source is None:
             own = np.random.default_rng(rng.integers(1 << 62))
             self._source = (self._loops if self._sector.graphlike else self._eliminations)(own)
@@ -54,8 +50,8 @@ class LogicalParts(Strategy):
         self.exhausted = count < size
         self._proposed += size
         if self._proposed > _FAULTS_PER_ATOM * self._sector.model.num_atoms:
-            self.share = 0.5  # by now it mostly repeats itself
-        return self._split(logicals, rng) if count else None
+            self.share = 0.5
+        return Draw(len(logicals), partial(_split, logicals, self._promise, self._margin))
 
     def _loops(self, rng: np.random.Generator) -> Iterator[Faults]:
         """A short loop through each edge in turn, with that edge in the first column.
@@ -107,32 +103,36 @@ class LogicalParts(Strategy):
                 count = min(64 * len(pool), max(_CHUNK, len(atoms)))
                 yield pool[rng.choice(len(pool), count, p=odds / odds.sum())]
 
-    def _split(self, logicals: Faults, rng: np.random.Generator) -> Faults:
-        count, promise = len(logicals), self._promise
-        costs = np.append(np.abs(self._sector.model.costs), 0).astype(np.float32)
-        totals = costs[logicals].sum(axis=1)
-        best, best_miss = logicals[:, : promise + 1], np.full(count, np.inf)
-        rarity = costs[logicals] / max(float(costs.max()), 1e-9)
-        for bias in _BIASES:
-            # Sorting atoms under random high bits shuffles each row, with the padding last.
-            ranks = rng.random(logicals.shape, np.float32) + bias * (1 - rarity)
-            keyed = (1 + ranks * (1 << 20)).astype(np.int64) << 32 | logicals.view(np.uint32)
-            keyed[logicals < 0] |= 1 << 62
-            keyed[:, 0] = logicals[:, 0]
-            keyed.sort(axis=1)
-            parts = keyed[:, : promise + 1].astype(np.int32)
-            lead = totals - 2 * costs[parts[:, :promise]].sum(axis=1) - self._margin
-            miss = np.where(lead >= _SAFETY, lead, 100 - lead)
-            best = np.where((miss < best_miss)[:, None], parts, best)
-            best_miss = np.minimum(miss, best_miss)
-        # A few keep one atom more: those fail, and give local search somewhere to start.
-        best[rng.random(count) > 0.1, promise:] = -1
-        return self._in_full_model(best, rng)
 
-    def _in_full_model(self, parts: Faults, rng: np.random.Generator) -> Faults:
-        """Mostly the atom with exactly that symptom; otherwise any that looks the same."""
-        faults = np.where(parts >= 0, self._sector.pure[parts], -1).astype(np.int32)
-        varied = (rng.random((len(parts), 1)) < 0.25) & (rng.random(parts.shape) < 0.6)
-        varied = (parts >= 0) & (varied | (faults < 0))
-        faults[varied] = random_entries(self._alike, parts[varied], rng)
-        return faults
+def _split(
+    logicals: Faults, promise: int, margin: float, subject: Any, rng: np.random.Generator
+) -> Faults:
+    count, sector = len(logicals), subject.sector
+    costs = np.append(np.abs(sector.model.costs), 0).astype(np.float32)
+    totals = costs[logicals].sum(axis=1)
+    best, best_miss = logicals[:, : promise + 1], np.full(count, np.inf)
+    rarity = costs[logicals] / max(float(costs.max()), 1e-9)
+    for bias in _BIASES:
+        # Sorting atoms under random high bits shuffles each row, with the padding last.
+        ranks = rng.random(logicals.shape, np.float32) + bias * (1 - rarity)
+        keyed = (1 + ranks * (1 << 20)).astype(np.int64) << 32 | logicals.view(np.uint32)
+        keyed[logicals < 0] |= 1 << 62
+        keyed[:, 0] = logicals[:, 0]
+        keyed.sort(axis=1)
+        parts = keyed[:, : promise + 1].astype(np.int32)
+        lead = totals - 2 * costs[parts[:, :promise]].sum(axis=1) - margin
+        miss = np.where(lead >= _SAFETY, lead, 100 - lead)
+        best = np.where((miss < best_miss)[:, None], parts, best)
+        best_miss = np.minimum(miss, best_miss)
+    # A few keep one atom more: those fail, and give local search somewhere to start.
+    best[rng.random(count) > 0.1, promise:] = -1
+    return _in_full_model(sector, best, rng)
+
+
+def _in_full_model(sector: Sector, parts: Faults, rng: np.random.Generator) -> Faults:
+    """Mostly the atom with exactly that symptom; otherwise any that looks the same."""
+    faults = np.where(parts >= 0, sector.pure[parts], -1).astype(np.int32)
+    varied = (rng.random((len(parts), 1)) < 0.25) & (rng.random(parts.shape) < 0.6)
+    varied = (parts >= 0) & (varied | (faults < 0))
+    faults[varied] = random_entries(sector.alike, parts[varied], rng)
+    return faults

@@ -1,6 +1,7 @@
 """Local search from faults that got a wrong answer but are no finding."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +15,9 @@ from qecwitness.model.faults import (
     join_faults,
 )
 from qecwitness.search.strategies.clusters import neighbours
-from qecwitness.search.units import Outcome, Strategy, Unit
+from qecwitness.search.units import Draw, Outcome, Strategy, Unit
 
-Mask = Callable[[Outcome], NDArray[np.bool_] | None]
-"""Picks some of a unit's faults by its outcome; None if it has no answers."""
-
-Doubt = Callable[[Faults], NDArray[np.float64]]
-"""Scores faults that got wrong answers: the lower, the likelier that it was needless."""
-
-_READ_PER_UNIT = 300
-_PER_WEIGHT = 48
-_WEIGHTS = 12
+_PER_WEIGHT, _WEIGHTS = 48, 12  # small pools, so that each member is varied many times
 
 
 class NearMisses(Strategy):
@@ -37,30 +30,27 @@ class NearMisses(Strategy):
     lag = 8
     time_share = 0.3
 
-    def __init__(self, model: FaultModel, promise: int, wrong: Mask, doubt: Doubt) -> None:
-        self._model, self._promise, self._wrong, self._doubt = model, promise, wrong, doubt
-        self._pools: dict[int, Faults] = {}
+    def __init__(self, promise: int) -> None:
+        self._promise = promise
+        self._pools: dict[int, tuple[Faults, NDArray[np.float64]]] = {}
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
-        if (mask := self._wrong(outcome)) is None:
-            return
-        faults = unit.faults[mask][:_READ_PER_UNIT]
-        weights = fault_weights(faults)
+        weights = fault_weights(outcome.wrong)
         for weight in np.unique(weights[weights > 0])[:3].tolist():
             if len(self._pools) == _WEIGHTS and weight > max(self._pools):
                 break
-            chosen = faults[weights == weight]
-            new = np.sort(chosen[chosen >= 0].reshape(-1, weight), axis=1)
+            chosen, doubts = outcome.wrong[weights == weight], outcome.doubts[weights == weight]
+            pool = np.sort(chosen[chosen >= 0].reshape(-1, weight), axis=1)
             # Part of the pool makes way each time, so that it does not settle in one place.
-            kept = self._pools.get(weight, new[:0])
-            pool = np.concatenate([kept[len(kept) // 8 :], new])
-            pool = pool[np.sort(np.unique(fault_keys(pool), return_index=True)[1])]
-            score = self._doubt if weight <= 2 * self._promise + 2 else self._model.fault_costs
-            best = np.argsort(score(pool), kind="stable")[:_PER_WEIGHT]
-            self._pools[weight] = pool[np.sort(best)]
+            kept, kept_doubts = self._pools.get(weight, (pool[:0], doubts[:0]))
+            pool = np.concatenate([kept[len(kept) // 8 :], pool])
+            doubts = np.append(kept_doubts[len(kept) // 8 :], doubts)
+            distinct = np.unique(fault_keys(pool), return_index=True)[1]
+            best = np.sort(distinct[np.argsort(doubts[distinct], kind="stable")[:_PER_WEIGHT]])
+            self._pools[weight] = pool[best], doubts[best]
         self._pools = {weight: self._pools[weight] for weight in sorted(self._pools)[:_WEIGHTS]}
 
-    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+    def propose(self, size: int, rng: np.random.Generator) -> Draw | None:
         if not self._pools:
             return None
         weights = np.array(list(self._pools))
@@ -70,12 +60,15 @@ class NearMisses(Strategy):
         counts = rng.multinomial(
             int(np.clip(size * (self._promise + 1) / (odds @ weights), 1, size)), odds
         )
-        varied = [
-            vary(self._model, pool[rng.integers(len(pool), size=count)], self._promise, rng)
-            for pool, count in zip(self._pools.values(), counts, strict=True)
-            if count
-        ]
-        return join_faults(varied)
+        wanted = [(pool, n) for (pool, _), n in zip(self._pools.values(), counts, strict=True) if n]
+        return Draw(int(counts.sum()), partial(_variations, wanted, self._promise))
+
+
+def _variations(
+    wanted: list[tuple[Faults, int]], aim: int, subject: Any, rng: np.random.Generator
+) -> Faults:
+    chosen = (pool[rng.integers(len(pool), size=count)] for pool, count in wanted)
+    return join_faults([vary(subject.model, faults, aim, rng) for faults in chosen])
 
 
 def vary(model: FaultModel, faults: Faults, aim: int, rng: np.random.Generator) -> Faults:

@@ -80,7 +80,7 @@ def test_a_correction_counts_by_its_part_on_each_check():
 def test_each_aimed_pair_meets_a_new_pair_mask():
     model = model_of(qw.families.repetition(100))
     coverage = Coverage(model, 2)
-    aimed = Conditions(model, coverage, 2).propose(1000, np.random.default_rng(0))
+    aimed = Conditions(model, 2).propose(1000, np.random.default_rng(0))
     coverage.add(aimed[:49], None)
     assert coverage.summary()["pair mask"] == (49, 99)
     coverage.add(aimed, None)

@@ -1,26 +1,26 @@
 """Doubtful answers, asked again of a used process and of a fresh one."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from qecwitness.model.faults import FaultModel, Faults, fault_keys, fault_weights, join_faults
-from qecwitness.search.strategies.near_misses import Doubt, Mask, vary
-from qecwitness.search.strategies.sampled import Noise
+from qecwitness.model.faults import Faults, fault_keys, fault_weights, join_faults
+from qecwitness.search.searcher import PAST_THE_PROMISE
+from qecwitness.search.strategies.near_misses import vary
+from qecwitness.search.strategies.sampled import noise_of
+from qecwitness.search.subject import Subject
 from qecwitness.search.units import Outcome, Strategy, Unit
 
-_MOST_ASKED = 512
-_AGEING_ATOMS = 6000
-_SEEDS = 32
-_PAST_THE_PROMISE = 4
-_EVERY_TURN = 60
+_MOST_ASKED = 512  # in one turn, so that most of a unit is left for ageing
+_AGEING_ATOMS = 6000  # enough heavy shots to damage PyMatching 2.3.0's weights again
+_SEEDS = 32  # few, so that each is varied many times
+_EVERY_TURN = 60  # see `_asks_this_turn`
 
 
 class SecondOpinions(Strategy):
     """Finds state that never goes away, which reordering the shots of one process cannot show.
 
-    It asks about wrong answers that a better decoder might avoid, which `doubt` scores below 0.
+    It asks about wrong answers that a better decoder might avoid, whose doubt is below 0.
     Where two answers then differ but are a tie, it asks about similar faults, since one of those
     may be no tie. Heavy shots come last, so that the new process is soon a used one again.
     """
@@ -30,38 +30,23 @@ class SecondOpinions(Strategy):
     time_share = 0.1
     rebatch = True
 
-    def __init__(
-        self,
-        model: FaultModel,
-        promise: int,
-        *,
-        wrong: Mask,
-        differing: Mask,
-        doubt: Doubt,
-        admit: Callable[[Faults], Faults],
-    ) -> None:
-        self._admit = admit
-        self._model, self._promise, self._heaviest = model, promise, promise + _PAST_THE_PROMISE
-        self._wrong, self._differing, self._doubt = wrong, differing, doubt
+    def __init__(self, subject: Subject) -> None:
+        self._model, self._promise, self._admit = subject.model, subject.promise, subject.admit
+        self._heaviest = subject.promise + PAST_THE_PROMISE
         self._waiting: dict[int, tuple[float, Faults]] = {}
         self._asked: set[int] = set()
         self._seeds: list[Faults] = []
         self._turn = 0
-        self._noise = Noise(model, 10)
+        self._noise = noise_of(subject.model, 10)
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
-        wrong, differing = self._wrong(outcome), self._differing(outcome)
-        if wrong is None or differing is None:
-            return
-        new = [row[row >= 0][None] for row in unit.faults[differing][:_SEEDS] if (row >= 0).any()]
+        new = [row[row >= 0][None] for row in outcome.differing[:_SEEDS] if (row >= 0).any()]
         by_weight = sorted(new + self._seeds, key=lambda seed: max(seed.size, self._heaviest))
         self._seeds = by_weight[:_SEEDS]
-        faults = unit.faults[wrong & (unit.strategy != self.name)][:_MOST_ASKED]
-        faults = faults[fault_weights(faults) <= self._heaviest]
-        if len(faults) and self._asks_this_turn(self._turn + 1):
-            faults = -np.sort(-faults, axis=1)[:, : self._heaviest]
-            scores = self._doubt(faults)
-            faults, scores = faults[scores < 0], scores[scores < 0].tolist()
+        doubtful = (outcome.doubts < 0) & (fault_weights(outcome.wrong) <= self._heaviest)
+        if unit.strategy != self.name and self._asks_this_turn(self._turn + 1):
+            faults = -np.sort(-outcome.wrong[doubtful], axis=1)[:, : self._heaviest]
+            scores = outcome.doubts[doubtful].tolist()
             for key, score, row in zip(fault_keys(faults).tolist(), scores, faults, strict=True):
                 if key not in self._asked:
                     self._waiting[key] = score, row[None]

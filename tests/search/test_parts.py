@@ -8,17 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from models import memory
 
+from qecwitness.decoders.process import decoder_program
+from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.model.faults import as_fault, fault_weights
 from qecwitness.model.target import load_target
+from qecwitness.options import Options
 from qecwitness.reference.cycles import EdgeGraph
 from qecwitness.reference.information_sets import random_logicals
 from qecwitness.search.driver import Search
+from qecwitness.search.searcher import Searcher
 from qecwitness.search.shrink import shrink
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.sampled import Noise
-from qecwitness.search.units import Outcome
-from qecwitness.workers.pool import BorrowedLane
+from qecwitness.search.units import Draw, Outcome
 
 
 @given(st.lists(st.frozensets(st.integers(0, 11), min_size=1), min_size=1), st.booleans())
@@ -37,7 +40,8 @@ def test_shrinking_leaves_nothing_to_drop(causes, by_parity):
 def test_exhaustive_search_gives_each_fault_once_by_weight(atoms, size):
     strategy, rng, seen = Exhaustive(atoms, 2), np.random.default_rng(size), []
     while not strategy.exhausted:
-        seen += map(as_fault, strategy.propose(size, rng))
+        faults = strategy.propose(size, rng)
+        seen += map(as_fault, faults.make(None, rng) if isinstance(faults, Draw) else faults)
         done = strategy.completed_weight
         assert len(seen) >= sum(math.comb(atoms, weight) for weight in range(done + 1))
     every = [c for w in range(atoms + 1) for c in itertools.combinations(range(atoms), w)]
@@ -73,17 +77,18 @@ def test_elimination_gives_logicals_of_a_hypergraph():
 
 
 @pytest.mark.parametrize(("atoms", "limit"), [(2, 30), (1000, 300)], ids=["ended", "reading"])
-def test_a_long_search_keeps_few_outcomes_for_a_strategy(atoms, limit):
+def test_a_long_search_keeps_few_outcomes_for_a_strategy(atoms, limit, monkeypatch):
     kept, most = weakref.WeakValueDictionary(), 0
 
-    class Examiner:
-        def examine(self, unit, seconds):
-            nonlocal most
-            kept[unit.index] = outcome = Outcome(len(unit.faults), np.ones(len(unit.faults), bool))
-            most = max(most, len(kept))
-            return outcome
+    def examine(self, unit, *_):
+        nonlocal most
+        kept[unit.index] = outcome = Outcome()
+        most = max(most, len(kept))
+        return outcome
 
-    strategies = [Exhaustive(atoms, 1), Clusters(load_target(memory()).model, 1)]
-    options = {"budget": 60_000, "largest_unit": 16, "teardown": False, "atoms": 1000}
-    Search(lanes=BorrowedLane(Examiner()), strategies=strategies, **options).run()
+    monkeypatch.setattr(Searcher, "examine", examine)
+    options = Options(replays=60_000, workers=1)
+    with DecoderSubject.load(memory(), decoder_program("vacuous"), options, None) as subject:
+        subject.largest_unit = 16
+        Search(subject, strategies=[Exhaustive(atoms, 1), Clusters(1)], teardown=False).run()
     assert 0 < most < limit

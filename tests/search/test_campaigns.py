@@ -94,6 +94,19 @@ def test_a_real_cluster_gives_the_local_findings_even_if_a_worker_dies(circuits,
     assert all(run.replays >= 2000 for run in many.runs)
 
 
+def test_a_pipeline_splits_over_a_cluster_with_the_local_findings():
+    distributed = pytest.importorskip("distributed")
+    target, options = f"{ROOT}/examples/pipelines/repetition.py:buggy", {"replays": 300}
+    local = qw.test(target, **options)
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        split = qw.test(target, cluster=cluster.scheduler_address, **options)
+        assert cluster.scheduler.n_tasks > 2
+    assert local.findings
+    assert (split.findings, split.replays) == (local.findings, local.replays)
+
+
 def test_refusals_are_unsupported_and_never_a_pass(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.dem").write_text("error(0.1) D0 D1 D2 L0")

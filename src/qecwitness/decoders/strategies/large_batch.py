@@ -6,7 +6,7 @@ from qecwitness.model.faults import FaultModel, Faults
 from qecwitness.search.units import Outcome, Strategy, Unit
 
 _SHOTS = 70_000  # more than 16 bits can count
-_MOST_DETECTORS = 1024
+_MOST_DETECTORS = 1024  # so that it is under 100 MB, even unpacked
 
 
 class LargeBatch(Strategy):
@@ -22,7 +22,7 @@ class LargeBatch(Strategy):
         self.exhausted = model.num_detectors > _MOST_DETECTORS
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
-        self._replayed += len(unit.faults)
+        self._replayed += outcome.replays
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
         self.exhausted = self._replayed >= 2 * _SHOTS

@@ -1,0 +1,1 @@
+"""The strategies that only a decoder needs, and the mix of a default run."""

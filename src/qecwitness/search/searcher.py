@@ -1,0 +1,96 @@
+"""What each worker of a search does: it draws a unit's faults, replays them and judges them."""
+
+import time
+from collections import Counter
+
+import numpy as np
+
+from qecwitness.errors import QecWitnessError
+from qecwitness.model.faults import Faults, fault_weights
+from qecwitness.search.calls import Calls
+from qecwitness.search.coverage import Coverage
+from qecwitness.search.isolation import Isolation, Isolator
+from qecwitness.search.review import Review
+from qecwitness.search.subject import Subject
+from qecwitness.search.units import Draw, Outcome, Suspect, Unit
+from qecwitness.workers.endings import Ending
+from qecwitness.workers.pool import Resident
+
+_MOST_TAUGHT = 300  # wrong answers of a unit; strategies keep only a few dozen
+PAST_THE_PROMISE = 4  # heavier faults are slow to score, and far from any finding
+
+
+class Searcher(Resident):
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._replayer = subject, subject.open()
+        self._coverage = Coverage(subject.model, subject.promise, corrections=subject.corrects)
+        self._prepared = False
+        self._unloadable: QecWitnessError | None = None
+
+    def prepare(self) -> None:
+        if not self._prepared:
+            self._prepared = True
+            try:
+                self._replayer.start()
+            except QecWitnessError as error:
+                self._unloadable = error
+
+    def close(self) -> None:
+        self._replayer.close()
+
+    def examine(self, unit: Unit, until: float, at_least: float, at_most: float) -> Outcome:
+        """Gives up on the rest of the unit at the wall-clock time `until`, within those bounds."""
+        self.prepare()
+        replayer, faults, started = self._replayer, unit.faults, time.time()
+        replays, seconds = replayer.replays, min(max(until - started, at_least), at_most)
+        if isinstance(faults, Draw):
+            faults = self._subject.admit(
+                faults.make(self._subject, np.random.default_rng(unit.seed))
+            )
+        try:
+            if self._unloadable:
+                raise self._unloadable
+            review = Review(replayer, unit, faults, seconds)
+        except Ending as error:
+            return Outcome(suspects=[Suspect(error.problem, [Calls()], ending=error)])
+        if review.replies.answers:
+            replayer.review(review)
+        outcome = self._summarise(review, faults)
+        outcome.replays, outcome.seconds = replayer.replays - replays, time.time() - started
+        return outcome
+
+    def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
+        self.prepare()
+        return Isolator(self._replayer, seconds).isolate(suspect)
+
+    def shut_down(self) -> Isolation:
+        return Isolator(self._replayer, self._replayer.deadline).check_teardown()
+
+    def _summarise(self, review: Review, faults: Faults) -> Outcome:
+        outcome, answered, weights = review.outcome, review.replies.answered, fault_weights(faults)
+        # A hang takes seconds to confirm, so the others go first.
+        outcome.suspects.sort(key=lambda suspect: suspect.problem.kind == "hang")
+        outcome.complete = bool(review.settled.all())
+        if not isinstance(review.unit.faults, Draw):
+            outcome.singles = faults[review.settled & (weights <= 1)]
+        for counter, mask in zip(outcome.by_weight, (answered, review.wrong), strict=True):
+            counter += Counter(dict(enumerate(np.bincount(weights[mask]).tolist())))
+        rows = slice(None) if answered.all() else answered
+        flips = review.replies.answers.get("flips")
+        self._coverage.add(
+            faults[rows],
+            None if flips is None else flips[rows],
+            decided=review.decided[rows],
+            recovered=review.recovered[rows],
+        )
+        outcome.covered = self._coverage.news()
+
+        wrong = np.flatnonzero(review.wrong)[:_MOST_TAUGHT]
+        outcome.wrong, outcome.differing = faults[wrong], faults[review.differing][:_MOST_TAUGHT]
+        light = weights[wrong] <= max(
+            self._subject.promise + PAST_THE_PROMISE, 2 * self._subject.promise + 2
+        )
+        outcome.doubts = self._subject.model.fault_costs(outcome.wrong).clip(min=0)
+        if light.any():
+            outcome.doubts[light] = self._subject.doubt(outcome.wrong[light])
+        return outcome

@@ -1,0 +1,109 @@
+"""Adds up the outcomes of a search, and keeps the lightest witness of each problem."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from qecwitness.model.traces import Problem
+from qecwitness.search.coverage import Coverage
+from qecwitness.search.isolation import Isolation
+from qecwitness.search.results import Run
+from qecwitness.search.review import UNDECIDED, UPHELD
+from qecwitness.search.subject import Subject
+from qecwitness.search.units import Outcome, Suspect
+from qecwitness.search.witness import Witness
+
+_MOST_KEYS = 1_000_000  # of distinct faults in one count, which then take 60 MB
+_MOST_FAILED_ISOLATIONS = 6  # after which a problem that never recurs stops costing time
+
+
+@dataclass
+class Lead:
+    """One problem: its lightest witness so far, and the inputs that showed it."""
+
+    witness: Witness | None = None
+    inputs: set[int] = field(default_factory=set)
+    failed_isolations: int = 0
+    lightest: float = math.inf
+
+
+class Tally:
+    def __init__(self, subject: Subject) -> None:
+        self.replays = 0
+        self.leads: dict[Problem, Lead] = defaultdict(Lead)
+        self.coverage = Coverage(subject.model, subject.promise, corrections=subject.corrects)
+        self.extras: set[Hashable] = set()
+        self._counts: Counter[str] = Counter()
+        self._by_weight: tuple[Counter[int], Counter[int]] = Counter(), Counter()
+        self._rulings: dict[str, set[int]] = defaultdict(set)
+
+    @property
+    def witnesses(self) -> list[tuple[Witness, int]]:
+        """Each problem's witness, with the count of other inputs that showed it."""
+        leads = self.leads.values()
+        return [(lead.witness, max(0, len(lead.inputs) - 1)) for lead in leads if lead.witness]
+
+    def add(self, outcome: Outcome) -> None:
+        self.replays += outcome.replays
+        self._counts += outcome.counts
+        self.extras.add(outcome.extra)
+        self.coverage.met[outcome.covered] = True
+        for total, counts in zip(self._by_weight, outcome.by_weight, strict=True):
+            total.update(counts)
+        for label, keys in outcome.rulings.items():
+            if len(self._rulings[label]) < _MOST_KEYS:
+                self._rulings[label] |= keys
+
+    def is_worth_isolating(self, suspect: Suspect, out_of_time: bool) -> bool:
+        """Notes the suspect. Each problem gets two tries, however late it is."""
+        lead = self.leads[suspect.problem]
+        if len(lead.inputs) < _MOST_KEYS:
+            lead.inputs |= suspect.inputs
+        lighter, lead.lightest = suspect.weight < lead.lightest, min(lead.lightest, suspect.weight)
+        if lead.witness:
+            return lighter and suspect.weight < len(lead.witness.fault) and not out_of_time
+        retry = lighter or lead.failed_isolations < _MOST_FAILED_ISOLATIONS
+        return retry and not (out_of_time and lead.failed_isolations > 1)
+
+    def record(self, suspected: Problem | None, isolation: Isolation) -> Witness | None:
+        """Gives the witness if it is news."""
+        self.replays += isolation.replays
+        if (witness := isolation.witness) is None:
+            if suspected:
+                self.leads[suspected].failed_isolations += 1
+            return None
+        # Isolation can show that a suspect is another problem than it seemed.
+        same = (
+            key
+            for key, lead in self.leads.items()
+            if lead.witness and lead.witness.problem == witness.problem
+        )
+        lead = self.leads[next(same, suspected or witness.problem)]
+        if lead.witness and not (
+            isolation.minimal and len(witness.fault) < len(lead.witness.fault)
+        ):
+            return None
+        lead.witness = witness
+        return witness
+
+    def unexplained(self) -> dict[Problem, Lead]:
+        """The problems that were seen, and did not recur."""
+        return {
+            p: lead for p, lead in self.leads.items() if lead.failed_isolations and not lead.witness
+        }
+
+    def fill_in(self, run: Run) -> None:
+        replayed, wrong = self._by_weight
+        run.lowest_failing_weight = min(wrong, default=None)
+        run.by_weight = {weight: (replayed[weight], wrong[weight]) for weight in sorted(replayed)}
+        run.coverage = self.coverage.summary()
+        decided = (keys for label, keys in self._rulings.items() if label != UNDECIDED)
+        rulings = self._rulings | {UNDECIDED: self._rulings[UNDECIDED].difference(*list(decided))}
+        sizes = {label: len(keys) for label, keys in sorted(rulings.items()) if label != UPHELD}
+        run.counts = dict(self._counts + Counter(sizes))
+        run.notes = [
+            f"Undecided: a suspected {problem.kind} at the {problem.stage} stage did not recur "
+            "when it was replayed afresh."
+            for problem in self.unexplained()
+        ]
