@@ -9,7 +9,6 @@ import pytest
 import stim
 
 import qecwitness as qw
-from qecwitness.options import Options
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
 
@@ -362,8 +361,8 @@ def test_generated_programs_are_judged_as_by_brute_force(seed):
 
 def search(folder, body):
     (folder / "program.py").write_text(source_of(body))
-    options = Options(first=True, replays=300, workers=1, out=folder)
-    return run_pipeline(f"{folder / 'program.py'}:pipeline", options)
+    options = {"first": True, "replays": 300, "workers": 1, "out": folder}
+    return qw.test(f"{folder / 'program.py'}:pipeline", **options)
 
 
 @pytest.mark.parametrize(

@@ -98,9 +98,9 @@ class Tally:
         run.lowest_failing_weight = min(wrong, default=None)
         run.by_weight = {weight: (replayed[weight], wrong[weight]) for weight in sorted(replayed)}
         run.coverage = self.coverage.summary()
-        decided = (keys for label, keys in self._rulings.items() if label != UNDECIDED)
-        rulings = self._rulings | {UNDECIDED: self._rulings[UNDECIDED].difference(*list(decided))}
-        sizes = {label: len(keys) for label, keys in sorted(rulings.items()) if label != UPHELD}
+        decided = {label: keys for label, keys in self._rulings.items() if label != UNDECIDED}
+        sizes = {label: len(keys) for label, keys in sorted(decided.items()) if label != UPHELD}
+        sizes[UNDECIDED] = len(self._rulings[UNDECIDED].difference(*decided.values()))
         run.counts = dict(self._counts + Counter(sizes))
         run.notes = [
             f"Undecided: a suspected {problem.kind} at the {problem.stage} stage did not recur "
