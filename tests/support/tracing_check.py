@@ -11,10 +11,11 @@ import needles
 import numpy as np
 import pipeline_styles
 
+from qecwitness.pipelines import tracer
 from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
-from qecwitness.tracing import containers, tracer
+from qecwitness.tracing import containers
 
 NOT_REPEATABLE = {"shared_default", "endless_decision", "random_bit"}
 
