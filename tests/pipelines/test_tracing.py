@@ -27,7 +27,7 @@ def test_traced_runs_compute_and_predict_what_real_runs_do():
 
 
 def formula_of(atoms, gates, keys=()):
-    empty = {name: [] for name in ("guards", "sites", "objectives")}
+    empty = {name: [] for name in ("guards", "objectives")}
     return Formula(atoms, {"gates": gates, "keys": keys, **empty})
 
 

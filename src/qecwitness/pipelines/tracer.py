@@ -1,9 +1,10 @@
 """One traced run of a pipeline: its path condition, and where it would leave the reference."""
 
+import functools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,25 @@ import stim
 
 from qecwitness.model import gf2
 from qecwitness.model.faults import Fault
-from qecwitness.pipelines.contract import MalformedOutput, as_decision, fresh_rounds
+from qecwitness.pipelines.contract import MalformedOutput, as_decision, fresh_rounds, replenish
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.extraction import NoShortcut, UncountedQubits, no_shortcut
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.qubits import Qubits, as_circuit, as_paulis
 from qecwitness.pipelines.states import CodeState, Device
 from qecwitness.tracing import hooks
-from qecwitness.tracing.calls import TakesProxies
+from qecwitness.tracing.calls import TakesProxies, callee
 from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrapped
 from qecwitness.tracing.instrument import instrument_loaded_code
 from qecwitness.tracing.scalars import Choice, Number, as_bit, from_bit, is_live, plain, real
 from qecwitness.tracing.snapshot import Snapshot
-from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Trace, site_text
+from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Site, Trace, site_text
 
 Action = tuple[Bit, str, int]
 """A Pauli that is applied to a qubit when a bit is true."""
 
 _MOST_HINTED = 5000  # A longer list is data rather than a pattern that the code looks for.
+_LARGEST_INDEX = 1 << 15  # A larger number is more likely a packed word than a check or qubit.
 _MOST_FRAMES = 1 << 30  # Atoms times qubits. The frames of that many take 270 MB.
 _RECURSION_LIMIT = 20_000  # Rewritten code takes several frames for each of the user's.
 
@@ -134,46 +136,35 @@ class Tracer:
         trace, space, pipeline = Now.trace, self._space, self._pipeline
         records = [self._record(fault, r, device, container) for r in range(space.rounds)]
 
-        trace.stage = 1
+        seen: Any
         if pipeline.read is None:
-            syndrome = tuple(each(records[-1]))
+            seen = syndrome = tuple(each(records[-1]))
         else:
-            syndrome = hooks.callee(pipeline.read)(records if pipeline.rounds else records[0])
-        syndrome, consumed = self._bits(syndrome)
-        if consumed:
+            seen, syndrome = _call(pipeline.read, records if pipeline.rounds else records[0])
+        if consumed := self._bits(seen):
             stale = (self._differs(consumed, self._true(r)) for r in fresh_rounds(space.rounds))
             self._objective("consumed syndrome differs", trace.all_of(stale))
 
-        trace.stage = 2
         if pipeline.decode is None:
-            error = space.error_by(fault, space.rounds - 1)
-            decision: Any = space.correction(error)
+            seen = decision = space.correction(space.error_by(fault, space.rounds - 1))
             trace.lose(None)
         else:
-            decision = hooks.callee(pipeline.decode)(syndrome)
-        if isinstance(decision, Iterator):
-            decision = iter(seen := list(decision))
-        else:
-            seen = decision
+            seen, decision = _call(pipeline.decode, syndrome)
         missing, actions = self._actions(seen)
         self._objective("decision missing", missing)
         decided = self._symptom(actions)
         if space.rounds == 1:
-            self._objective("decision differs", self._differs(decided, self._pauli_bits))
+            self._compare("decision", decided, self._pauli_bits)
         elif consumed:
-            self._objective("decision differs", self._differs(decided[: len(consumed)], consumed))
+            self._compare("decision", decided[: len(consumed)], consumed)
 
-        trace.stage = 3
         if pipeline.recover is not None and plain(decision) is not None:
             q: Any = device.q if device else UnextractedQubits(self._state.places(), no_shortcut)
             done, q.actions = device.done if device else [], []
             start = len(done)
-            if isinstance(result := hooks.callee(pipeline.recover)(q, decision), Iterator):
-                list(result)
+            _call(pipeline.recover, q, decision)
             if as_paulis(done[start:] + q.operations, q.places.size) is not None:
-                self._objective(
-                    "recovery differs", self._differs(self._symptom(q.actions), decided)
-                )
+                self._compare("recovery", self._symptom(q.actions), decided)
 
     def _record(self, fault: Fault, round_: int, device: TracedDevice | None, kind: type) -> Any:
         trace, checks = Now.trace, self._space.num_checks
@@ -182,12 +173,10 @@ class Tracer:
             device.start_round(fault, round_)
         if device is None or self._pipeline.extract is None:
             return kind(from_bit(trace.value(bit), bit) for bit in bits)
-        record, produced = self._bits(hooks.callee(self._pipeline.extract)(device.q))
+        seen, record = _call(self._pipeline.extract, device.q)
         device.catch_up(device.q)
-        if produced:
-            self._objective(
-                "produced syndrome differs", self._differs(produced, self._true(round_))
-            )
+        if produced := self._bits(seen):
+            self._compare("produced syndrome", produced, self._true(round_))
         # Where gates depend on results, these parities hold on this path only. The checks' own hold
         # on every path on which `extract` is right, and with rounds they bring in the wrong bits.
         if self._space.rounds > 1 or (produced and type(record) in (list, tuple, np.ndarray)):
@@ -199,15 +188,12 @@ class Tracer:
         checks, data = self._space.num_checks, (2 << self._space.num_data_atoms) - 1
         return [bit & data for bit in self._record_bits[round_ * checks : (round_ + 1) * checks]]
 
-    def _bits(self, output: Any) -> tuple[Any, list[Bit]]:
-        """What to pass on, and its bits, if it has one for each check."""
-        seen = output
-        if isinstance(output, Iterator):
-            output = iter(seen := list(output))
-        if not isinstance(seen, list | tuple | np.ndarray | bytes):
-            return output, []
-        bits = [bit for bit in map(as_bit, each(seen)) if bit is not None]
-        return output, bits if len(bits) == len(seen) == self._space.num_checks else []
+    def _bits(self, output: Any) -> list[Bit]:
+        """Empty unless the output has a bit for each check."""
+        if not isinstance(output, list | tuple | np.ndarray | bytes):
+            return []
+        bits = [bit for bit in map(as_bit, each(output)) if bit is not None]
+        return bits if len(bits) == len(output) == self._space.num_checks else []
 
     def _actions(self, decision: Any) -> tuple[Bit, list[Action]]:
         """When there is no usable decision, and what it holds otherwise."""
@@ -239,16 +225,16 @@ class Tracer:
     def _differs(self, actual: Sequence[Bit], reference: Sequence[Bit]) -> Bit:
         return Now.trace.any_of(one ^ other for one, other in zip(actual, reference, strict=True))
 
+    def _compare(self, what: str, actual: Sequence[Bit], reference: Sequence[Bit]) -> None:
+        self._objective(f"{what} differs", self._differs(actual, reference))
+
     def _objective(self, name: str, bit: Bit) -> None:
         """Once symbols were lost, the traced values say nothing about other faults."""
-        if not Now.trace.inexact_stages:
+        if Now.trace.exact:
             self._objectives.append((name, len(Now.trace.guards), bit))
 
     def _report(self, ending: str) -> dict[str, Any]:
         trace, ones = Now.trace, gf2.ones
-        sites = {
-            site: number for number, site in enumerate(dict.fromkeys(g[1] for g in trace.guards))
-        }
         gates = [
             ["row", gate[1], ones(gate[2])]
             if gate[0] == "row"
@@ -256,7 +242,7 @@ class Tracer:
             for gate in trace.gates
         ]
         hints = [
-            [f"{site_text(site)}+{site[2]}.{place}", numbers, is_pattern]
+            [f"{_label(site)}.{place}", numbers, is_pattern]
             for site, values in trace.hints.items()
             for place, (numbers, is_pattern) in enumerate(map(_hinted, values))
             if numbers
@@ -265,14 +251,22 @@ class Tracer:
             "ending": ending,
             "gates": gates,
             "keys": [list(map(ones, bits)) for bits in trace.keys],
-            "sites": [f"{site_text(site)}+{site[2]}" for site in sites],
-            "guards": [
-                [ones(bit), sites[site], way, raises] for bit, site, _, way, raises in trace.guards
-            ],
+            "guards": [[ones(bit), _label(site), *rest] for bit, site, *rest in trace.guards],
             "objectives": [[name, guards, ones(bit)] for name, guards, bit in self._objectives],
             "hints": hints,
             "lost": sorted({f"{site_text(site)} ({why})" for site, why in trace.lost.items()}),
         }
+
+
+def _call(stage: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
+    """Its output, to look at and to pass on. `any` and `all` can see ahead in a list's iterator."""
+    seen, output = replenish(callee(stage)(*arguments))
+    return seen, output if output is seen else iter(seen)
+
+
+@functools.cache
+def _label(site: Site) -> str:
+    return f"{site_text(site)}+{site[2]}"
 
 
 def _lifted(record: Any, bits: list[Bit]) -> Any:
@@ -309,7 +303,7 @@ def _expand(letter: Any, qubit: Any) -> list[Action]:
 def _hinted(value: Any) -> tuple[list[int], bool]:
     """The numbers in a value that could be checks or qubits, and whether they mark its ones."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= 0:
-        return (gf2.ones(int(value)), True) if value > 1 << 15 else ([int(value)], False)
+        return (gf2.ones(int(value)), True) if value > _LARGEST_INDEX else ([int(value)], False)
     if isinstance(value, np.ndarray):
         value = value.tolist() if value.ndim == 1 and value.dtype.kind in "iub" else ()
     if isinstance(value, bytes) or (isinstance(value, str) and not value.strip("01")):

@@ -6,6 +6,14 @@ from collections.abc import Callable
 from qecwitness.model import gf2
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Unmodelled
 
+GATES: dict[str, Callable[[Bit, Bit], Bit]] = {
+    "and": lambda one, other: Now.trace.all_of([one, other]),
+    "or": lambda one, other: Now.trace.any_of([one, other]),
+    "sub": lambda one, other: Now.trace.all_of([one, other ^ 1]),
+    "xor": operator.xor,
+}
+"""What an operator does to one binary digit of two integers, or to one item of two sets."""
+
 
 def calculate(name: str, left: Sum, right: Sum) -> Sum:
     if name in ("add", "sub"):
@@ -38,15 +46,9 @@ def calculate(name: str, left: Sum, right: Sum) -> Sum:
 
 
 def _bitwise(name: str, left: Sum, right: Sum) -> Sum:
-    trace = Now.trace
-    gates: dict[str, Callable[[Bit, Bit], Bit]] = {
-        "and": lambda *bits: trace.all_of(bits),
-        "or": lambda *bits: trace.any_of(bits),
-        "xor": operator.xor,
-    }
     one, other = left.as_bit(), right.as_bit()
     if one is not None and other is not None:
-        return Sum.of_bit(gates[name](one, other))
+        return Sum.of_bit(GATES[name](one, other))
     if name == "and" and TRUE in (one, other):
         return Sum.of_bit((right if one == TRUE else left).parity())
     if (
@@ -63,12 +65,12 @@ def _bitwise(name: str, left: Sum, right: Sum) -> Sum:
         return _packed([(bit, digits & right.constant) for bit, digits in first])
     if first is None or second is None:
         raise Unmodelled
-    trace.check_time()
+    Now.trace.check_time()
     mine, theirs = (
         {d: bit for bit, digits in w for d in gf2.ones(digits)} for w in (first, second)
     )
     return _packed(
-        [(gates[name](mine.get(d, FALSE), theirs.get(d, FALSE)), 1 << d) for d in mine | theirs]
+        [(GATES[name](mine.get(d, FALSE), theirs.get(d, FALSE)), 1 << d) for d in mine | theirs]
     )
 
 

@@ -14,9 +14,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from qecwitness.tracing.containers import attach, element, pick, picked_of, shadow_of
+from qecwitness.tracing.operators import BY_UFUNC, COMPARISONS
 from qecwitness.tracing.scalars import (
-    COMPARISONS,
-    Number,
     Proxy,
     combine,
     form_of,
@@ -33,27 +32,6 @@ from qecwitness.tracing.terms import Now, Sum, Unmodelled
 Objects = NDArray[np.object_]
 
 _MOST_ELEMENTS = 300_000  # A shadow is worked out in Python, within one traced run's time.
-_UFUNCS = {
-    "add": "add",
-    "subtract": "sub",
-    "multiply": "mul",
-    "floor_divide": "floordiv",
-    "remainder": "mod",
-    "fmod": "mod",
-    "power": "pow",
-    "divide": "truediv",
-    "left_shift": "lshift",
-    "right_shift": "rshift",
-    "bitwise_and": "and",
-    "bitwise_or": "or",
-    "bitwise_xor": "xor",
-    "equal": "eq",
-    "not_equal": "ne",
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-}
 # These move or add up elements, and work on object arrays as they are.
 _STRUCTURAL = frozenset(
     """append array_split column_stack concatenate copy cumsum delete diff flatten flip hstack
@@ -121,17 +99,10 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 
 def unary(function: Callable[[Any], Any], array: Any) -> Any:
-    negates = function is operator.invert and np.asarray(plain(array)).dtype == bool
-    return _each(partial(_combine, "eq", 0) if negates else function, objects(array))
-
-
-def load(array: Any, index: Any) -> Any:
-    """`array[index]`, for a plain index."""
-    result, shadow = array[index], shadow_of(array)
-    if not isinstance(shadow, np.ndarray):
-        return result
-    part = shadow[index]
-    return attach(result, part) if isinstance(result, np.ndarray) else element(result, part)
+    inverts = function in (operator.invert, np.invert) and np.asarray(plain(array)).dtype == bool
+    if inverts or function is np.logical_not:
+        return binary("eq", 0, array)
+    return function(objects(array))
 
 
 def masked(array: Any, mask: Any) -> Any:
@@ -176,12 +147,7 @@ def call(
         return settle(result, _product(first, rest[0]))
     if isinstance(function, np.ufunc):
         if name in ("invert", "logical_not", "negative", "absolute"):
-            single: dict[str, Any] = {
-                "invert": operator.invert,
-                "negative": operator.neg,
-                "absolute": abs,
-            }
-            return settle(result, unary(single.get(name, partial(_combine, "eq", 0)), first))
+            return settle(result, unary(function, first))
         return settle(result, _each(_scalar_ufunc(name), objects(first), objects(rest[0])))
     if name in _STRUCTURAL:
         several = name.endswith(("stack", "concatenate"))
@@ -224,9 +190,9 @@ def _truth(value: Any) -> Any:
 def _scalar_ufunc(name: str) -> Callable[[Any, Any], Any]:
     if name.startswith("logical_"):
         return lambda left, right: combine(name[8:], _truth(left), _truth(right))
-    if name not in _UFUNCS:
+    if name not in BY_UFUNC:
         raise Unmodelled
-    return partial(_combine, _UFUNCS[name])
+    return partial(_combine, BY_UFUNC[name])
 
 
 def _sum(values: Any) -> Any:
@@ -336,13 +302,10 @@ def _regrouped(octets: Objects, result: Any) -> Objects:
     return words
 
 
-def _to_list(result: Any, array: Any) -> Any:
-    def join(values: Any, shadow: Any) -> Any:
-        if isinstance(values, list):
-            return list(map(join, values, shadow))
-        return element(values, shadow)
-
-    return join(result, objects(array))
+def _to_list(values: Any, shadow: Any) -> Any:
+    if isinstance(values, list):
+        return list(map(_to_list, values, shadow))
+    return element(values, shadow)
 
 
 def _to_bytes(result: bytes, array: Any) -> Any:
@@ -359,12 +322,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "where": _where,
     "array_equal": _array_equal,
     "packbits": _pack,
-    "tolist": _to_list,
+    "tolist": lambda result, array: _to_list(result, objects(array)),
     "tobytes": _to_bytes,
     "item": lambda result, array, *index: element(result, objects(array).item(*index)),
 }
-
-
-def scalar_cast(value: Any, proxy: Number) -> Any:
-    """`np.uint8(proxy)` and the like, given their real result."""
-    return element(value, _truth(proxy) if isinstance(value, np.bool_) else proxy)

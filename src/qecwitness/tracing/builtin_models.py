@@ -1,6 +1,7 @@
 """Symbolic forms of built-in functions. Each takes the real result, then the call's arguments."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from qecwitness.tracing.containers import (
 from qecwitness.tracing.scalars import (
     Choice,
     Number,
-    Proxy,
     as_bit,
     choice,
     combine,
@@ -29,13 +29,6 @@ from qecwitness.tracing.scalars import (
     whole,
 )
 from qecwitness.tracing.terms import Bit, Now, Sum, Unmodelled
-
-_SET_METHODS = {
-    "intersection": "and",
-    "union": "or",
-    "difference": "sub",
-    "symmetric_difference": "xor",
-}
 
 
 def truth(value: Any) -> Any:
@@ -126,18 +119,10 @@ def _sorted(result: Any, values: Any) -> Any:
     return pick(result, [picked.bits[i] for i in order], [picked.items[i] for i in order])
 
 
-def _set_method(name: str) -> Callable[..., Any]:
-    return lambda result, left, right: set_operation(name, result, left, right)
-
-
 def _disjoint(result: bool, left: Any, right: Any) -> Any:
     one, other = as_picked(left), as_picked(right)
     shared = (Now.trace.all_of([one.holds(item), other.holds(item)]) for item in one.places)
     return from_bit(result, Now.trace.any_of(shared) ^ 1)
-
-
-def _absolute(_: Any, value: Proxy) -> Any:
-    return abs(value)
 
 
 MODELS: dict[str, Callable[..., Any]] = {
@@ -154,7 +139,7 @@ MODELS: dict[str, Callable[..., Any]] = {
     "all": lambda result, values: from_bit(result, Now.trace.all_of(_truths(values))),
     "max": _extreme("any_of"),
     "min": _extreme("all_of"),
-    "abs": _absolute,
+    "abs": lambda _, value: abs(value),
     "divmod": lambda _, a, b: (combine("floordiv", a, b), combine("mod", a, b)),
     "count": _count,
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "copy"), _collect),
@@ -162,5 +147,8 @@ MODELS: dict[str, Callable[..., Any]] = {
     "issubset": lambda result, small, large: from_bit(result, subset(small, large)),
     "issuperset": lambda result, large, small: from_bit(result, subset(small, large)),
     "isdisjoint": _disjoint,
-    **{method: _set_method(name) for method, name in _SET_METHODS.items()},
+    "intersection": partial(set_operation, "and"),
+    "union": partial(set_operation, "or"),
+    "difference": partial(set_operation, "sub"),
+    "symmetric_difference": partial(set_operation, "xor"),
 }

@@ -165,7 +165,7 @@ def _call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         and isinstance(function, type)
         and isinstance(given[0], Number)
     ):
-        return arrays.scalar_cast(result, given[0])
+        return arrays.settle(result, given[0])  # `np.uint8(bit)` and the like.
     if name.endswith("_like") or name in ("size", "shape", "ndim"):
         return result
     return modelled(result, why, arrays.call, function, name, result, given, options)

@@ -9,13 +9,14 @@ proxies. Whatever cannot has a *shadow* on the side:
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qecwitness.model import gf2
+from qecwitness.tracing.arithmetic import GATES
 from qecwitness.tracing.scalars import (
     NUMBERS,
     Choice,
@@ -155,7 +156,9 @@ def surrender(value: Any, why: str) -> Any:
 
 
 def element(value: Any, shadow: Any) -> Any:
-    """A real scalar from an array, with the form that the array's shadow has for it."""
+    """A real scalar or part of an array, with what the array's shadow has for it."""
+    if isinstance(value, np.ndarray):
+        return attach(value, shadow)
     if isinstance(shadow, Number) and is_live(shadow) and shadow.value == value:
         return Number(value, shadow.form)
     return value
@@ -169,13 +172,8 @@ def each(container: Any) -> Any:
     elif isinstance(shadow, list):
         return shadow
     elif shadow is not None and container.ndim:
-        return _rows(container, shadow)
+        return map(element, container, shadow)
     return container
-
-
-def _rows(array: Any, shadow: Any) -> Iterator[Any]:
-    for row, rest in zip(array, shadow, strict=True):
-        yield attach(row, rest) if array.ndim > 1 else element(row, rest)
 
 
 class Key(NamedTuple):
@@ -269,12 +267,11 @@ def matches(value: Any, constants: Iterable[Any]) -> list[Bit]:
         if len(constants) > _MOST_UNKEYED_ROWS:
             raise
         return [_equal_by_parts(value, constant) for constant in constants]
+    patterns = map(key.pattern, constants)
     if len(key.bits) == 1:
-        patterns = map(key.pattern, constants)
         return [FALSE if pattern is None else key.bits[0] ^ pattern ^ 1 for pattern in patterns]
     picked = picked_of(value)
     number_ = picked.key if picked else trace.key(tuple(key.bits))
-    patterns = map(key.pattern, constants)
     return [FALSE if pattern is None else trace.row(number_, pattern) for pattern in patterns]
 
 
@@ -307,13 +304,7 @@ def subset(small: Any, large: Any) -> Bit:
 
 
 def set_operation(name: str, result: Any, left: Any, right: Any) -> Any:
-    trace, one, other = Now.trace, as_picked(left), as_picked(right)
-    gate: Callable[[Bit, Bit], Bit] = {
-        "and": lambda a, b: trace.all_of([a, b]),
-        "or": lambda a, b: trace.any_of([a, b]),
-        "sub": lambda a, b: trace.all_of([a, b ^ 1]),
-        "xor": operator.xor,
-    }[name]
+    gate, one, other = GATES[name], as_picked(left), as_picked(right)
     items = list(one.places | other.places)
     return pick(result, [gate(one.holds(item), other.holds(item)) for item in items], items)
 

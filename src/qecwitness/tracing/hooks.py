@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from qecwitness.tracing import arrays
 from qecwitness.tracing.builtin_models import truth
-from qecwitness.tracing.calls import callee, hint, modelled
+from qecwitness.tracing.calls import hint, modelled
 from qecwitness.tracing.containers import (
     SETS,
     Picked,
@@ -17,6 +17,7 @@ from qecwitness.tracing.containers import (
     attach,
     contains,
     each,
+    element,
     equal,
     is_symbolic,
     look_up,
@@ -27,9 +28,8 @@ from qecwitness.tracing.containers import (
     surrender,
     unwrapped,
 )
-from qecwitness.tracing.merging import appended, choose, gather, merged, quantify
+from qecwitness.tracing.operators import OPERATORS
 from qecwitness.tracing.scalars import (
-    OPERATORS,
     Choice,
     Proxy,
     combine,
@@ -41,29 +41,7 @@ from qecwitness.tracing.scalars import (
 )
 from qecwitness.tracing.terms import TRUE, Now, Unmodelled
 
-__all__ = [
-    "appended",
-    "callee",
-    "choose",
-    "each",
-    "gather",
-    "merged",
-    "quantify",
-    "surrender",
-    "truth",
-]
-
 _SHORTEST_HINTED = 8  # An index into anything shorter names a field, or is found by blind search.
-
-
-class _Index:
-    """`index[1:3]` is the slice itself."""
-
-    def __getitem__(self, key: Any) -> Any:
-        return key
-
-
-index = _Index()
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
@@ -130,21 +108,20 @@ def negate(value: Any) -> Any:
     return from_bit(not value.value, truth_bit(value) ^ 1) if is_live(value) else not plain(value)
 
 
+def member(left: Any, right: Any) -> Any:
+    """`left in right`."""
+    if not is_symbolic((left, right)):
+        hint(left, right)
+        return left in right
+    if isinstance(right, Iterator):
+        return left in right
+    try:
+        return contains(right, left)
+    except Unmodelled:
+        return surrender(left, "a search") in surrender(right, "a search")
+
+
 def compare(name: str, left: Any, right: Any) -> Any:
-    if name in ("not in", "is not"):
-        return negate(compare(name.replace("not", "").strip(), left, right))
-    if name == "is":
-        return _identical(left, right)
-    if name == "in":
-        if not is_symbolic((left, right)):
-            hint(left, right)
-            return left in right
-        if isinstance(right, Iterator):
-            return left in right
-        try:
-            return contains(right, left)
-        except Unmodelled:
-            return surrender(left, "a search") in surrender(right, "a search")
     if not is_symbolic((left, right)):
         hint(left, right)
         return OPERATORS[name](left, right)
@@ -154,7 +131,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return modelled(result, "a comparison", _compare_containers, name, result, left, right)
 
 
-def _identical(left: Any, right: Any) -> Any:
+def identical(left: Any, right: Any) -> Any:
     if isinstance(right, Proxy):
         left, right = right, left
     if isinstance(left, Choice):
@@ -196,7 +173,7 @@ def item(container: Any, key: Any) -> Any:
     elif isinstance(shadow, list):
         return attach(container[key], shadow[key]) if isinstance(key, slice) else shadow[key]
     elif shadow is not None:
-        return arrays.load(container, key)
+        return element(container[key], shadow[key])
     result = container[key]
     if (
         isinstance(container, np.ndarray | list | tuple)
@@ -241,10 +218,6 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(shadow, np.ndarray) and name == "T":
         return attach(value.T, shadow.T)
     return getattr(value, name)
-
-
-def formatted(value: Any, spec: str = "") -> Any:
-    return callee(format)(value, spec)
 
 
 def subject(value: Any) -> Any:

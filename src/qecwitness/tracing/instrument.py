@@ -5,7 +5,6 @@ gives an argument no say there. Only the process that traces is rewritten, never
 """
 
 import ast
-import builtins
 import gc
 import tokenize
 import types
@@ -13,14 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from qecwitness.tracing import hooks
-from qecwitness.tracing.rewriting import HOOKS, rewrite
+from qecwitness.tracing.rewriting import rewrite
 from qecwitness.workers.loading import is_users
 
 
 def instrument_loaded_code() -> None:
     """Swaps the code of every function that comes from the user's files."""
-    setattr(builtins, HOOKS, hooks)
     by_file = defaultdict(list)
     for found in gc.get_objects():
         if type(found) is types.FunctionType and is_users(found.__code__.co_filename):

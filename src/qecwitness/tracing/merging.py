@@ -78,15 +78,19 @@ def appended(test: Any, container: Lazy, method: str, lazy: Lazy) -> bool:
 Clauses = Callable[[Iterable[Any]], Iterator[tuple[Lazy, Lazy]]]
 
 
-def gather(name: str, source: Any, clauses: Clauses) -> Any:
+def _cases(source: Any, clauses: Clauses) -> Iterator[tuple[tuple[Lazy, Lazy], Bit]]:
+    """The clauses for each input that `source` could hold, with the bit that says if it does."""
+    if picked := picked_of(source):
+        return zip(clauses(picked.items), picked.bits, strict=False)
+    return zip(clauses(each(source)), itertools.repeat(TRUE))
+
+
+def gather(kind: type, source: Any, clauses: Clauses) -> Any:
     """A comprehension without effects. `clauses` gives its condition and item for each input."""
-    trace, picked, kind = Now.trace, picked_of(source), {"list": list, "set": set}[name]
-    presence = iter(picked.bits) if picked else itertools.repeat(TRUE)
+    trace = Now.trace
     bits: list[Bit] = []
     items, kept = [], []
-    for (condition, lazy), present in zip(
-        clauses(picked.items if picked else each(source)), presence, strict=False
-    ):
+    for (condition, lazy), present in _cases(source, clauses):
         here = trace.value(present)
         try:
             test = _evaluate(condition, here)
@@ -110,13 +114,11 @@ def gather(name: str, source: Any, clauses: Clauses) -> Any:
 
 def quantify(decisive: bool, source: Any, clauses: Clauses) -> list[Any]:
     """The items that `any` or `all` could come to, for a generator without effects."""
-    trace, picked = Now.trace, picked_of(source)
-    presence = iter(picked.bits) if picked else itertools.repeat(TRUE)
-    inputs = picked.items if picked else each(source)
+    trace = Now.trace
     # Looking past the real answer must not use up an iterator that the program reads again.
     may_look_ahead = isinstance(source, zip | enumerate) or not isinstance(source, Iterator)
     results, decided = [], False
-    for (condition, lazy), present in zip(clauses(inputs), presence, strict=False):
+    for (condition, lazy), present in _cases(source, clauses):
         here = trace.value(present) and not decided
         try:
             test = _evaluate(condition, here)

@@ -1,37 +1,19 @@
 """Rewrites the syntax of function bodies, so that their operations go through `hooks`."""
 
 import ast
+import builtins
+from collections.abc import Callable
 from typing import Any
 
-HOOKS, _TEST, _MERGED = "__qecwitness__", "__qecwitness_test__", "__qecwitness_merged__"
-_BINARY: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.Mod: "mod",
-    ast.FloorDiv: "floordiv",
-    ast.Pow: "pow",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.MatMult: "matmul",
-}
+from qecwitness.tracing import hooks
+from qecwitness.tracing.builtin_models import truth
+from qecwitness.tracing.calls import callee
+from qecwitness.tracing.containers import each, surrender
+from qecwitness.tracing.merging import appended, choose, gather, merged, quantify
+from qecwitness.tracing.operators import BY_SYNTAX
+
+_TEST, _MERGED = "__qecwitness_test__", "__qecwitness_merged__"
 _UNARY: dict[type, str] = {ast.Invert: "invert", ast.USub: "neg", ast.UAdd: "pos"}
-_COMPARE: dict[type, str] = {
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.In: "in",
-    ast.NotIn: "not in",
-    ast.Is: "is",
-    ast.IsNot: "is not",
-}
 _HARMLESS_CALLS = ("int", "bool", "str", "abs", "len")
 _EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda, ast.comprehension)
 _COLLECTORS = ("tuple", "list", "set", "frozenset", "sorted", "sum")
@@ -42,9 +24,16 @@ def rewrite(module: ast.Module) -> ast.Module:
     return rewritten
 
 
-def _hook(name: str, *arguments: ast.expr | str | bool) -> ast.Call:
-    nodes = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]
-    return ast.Call(ast.Attribute(_name(HOOKS), name, ast.Load()), nodes, [])
+def _hook(function: Callable[..., Any], *arguments: Any) -> ast.Call:
+    return ast.Call(_expression(function), list(map(_expression, arguments)), [])
+
+
+def _expression(value: Any) -> ast.expr:
+    """A function becomes a built-in name, which the code of every module can see."""
+    if callable(value):
+        setattr(builtins, name := f"__qecwitness_{value.__name__}_hook__", value)
+        return _name(name)
+    return value if isinstance(value, ast.expr) else ast.Constant(value)
 
 
 def _name(name: str) -> ast.Name:
@@ -133,83 +122,78 @@ class _Body(ast.NodeTransformer):
         if isinstance(node, ast.BoolOp):
             node.values = [self._test(value) for value in node.values]
             return node
-        visited: ast.expr = self.visit(node)
-        return (
-            visited
-            if isinstance(node, ast.Compare)
-            else ast.copy_location(_hook("truth", visited), node)
-        )
+        if isinstance(node, ast.Compare):
+            return ast.copy_location(self.visit_Compare(node), node)
+        return ast.copy_location(_hook(truth, self.visit(node)), node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        return _hook(
-            "binary", _BINARY[type(node.op)], self.visit(node.left), self.visit(node.right)
-        )
+        self.generic_visit(node)
+        return _hook(hooks.binary, BY_SYNTAX[type(node.op)], node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
-            return _hook("negate", self._test(node.operand))
-        return _hook("unary", _UNARY[type(node.op)], self.visit(node.operand))
+            return _hook(hooks.negate, self._test(node.operand))
+        return _hook(hooks.unary, _UNARY[type(node.op)], self.visit(node.operand))
 
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
         if len(node.ops) > 1:
             return node
-        return _hook("compare", _COMPARE[type(node.ops[0])], node.left, node.comparators[0])
+        syntax, sides = type(node.ops[0]), (node.left, *node.comparators)
+        if syntax in BY_SYNTAX:
+            return _hook(hooks.compare, BY_SYNTAX[syntax], *sides)
+        test = _hook(hooks.member if syntax in (ast.In, ast.NotIn) else hooks.identical, *sides)
+        return _hook(hooks.negate, test) if syntax in (ast.NotIn, ast.IsNot) else test
 
-    def _index(self, node: ast.expr) -> ast.expr:
-        return ast.Subscript(
-            ast.Attribute(_name(HOOKS), "index", ast.Load()), self.visit(node), ast.Load()
-        )
+    def visit_Slice(self, node: ast.Slice) -> ast.AST:
+        self.generic_visit(node)
+        return _hook(slice, node.lower, node.upper, node.step)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        if isinstance(node.ctx, ast.Load):
-            return _hook("item", self.visit(node.value), self._index(node.slice))
         self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _hook(hooks.item, node.value, node.slice)
         if isinstance(node.ctx, ast.Store):
-            node.value = _hook("target", node.value)
+            node.value = _hook(hooks.target, node.value)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         if node.attr in ("T", "size") and isinstance(node.ctx, ast.Load):
-            return _hook("attribute", node.value, node.attr)
+            return _hook(hooks.attribute, node.value, node.attr)
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
-            node.value = _hook("each", node.value)
+            node.value = _hook(each, node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = getattr(node.func, "id", "")
         first = _filter_as_generator(node.args[0]) if node.args else None
+        rewritten = []
         if isinstance(first, ast.GeneratorExp) and name in (*_COLLECTORS, "any", "all"):
-            hook = ("gather", "list") if name in _COLLECTORS else ("quantify", name == "any")
-            if (replacement := self._comprehension(first, *hook)) is not None:
-                rest = ast.Call(node.func, node.args[1:], node.keywords)
-                self.generic_visit(rest)
-                return ast.Call(
-                    _hook("callee", rest.func), [replacement, *rest.args], rest.keywords
-                )
+            hook = (gather, list) if name in _COLLECTORS else (quantify, name == "any")
+            if replacement := self._comprehension(first, *hook):
+                rewritten, node.args = [replacement], node.args[1:]
         self.generic_visit(node)
-        node.func = ast.copy_location(_hook("callee", node.func), node)
-        return node
+        return ast.Call(_hook(callee, node.func), [*rewritten, *node.args], node.keywords)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         match node.values:
             case [ast.FormattedValue(value, -1, None | ast.JoinedStr([ast.Constant()]) as spec)]:
-                arguments = [self.visit(value), *([spec] if spec else [])]
-                return _hook("formatted", *arguments)
+                arguments = [self.visit(value), spec or ast.Constant("")]
+                return ast.Call(_hook(callee, format), arguments, [])
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        return self._comprehension(node, "gather", "list") or self.generic_visit(node)
+        return self._comprehension(node, gather, list) or self.generic_visit(node)
 
     def visit_SetComp(self, node: ast.SetComp) -> ast.AST:
-        return self._comprehension(node, "gather", "set") or self.generic_visit(node)
+        return self._comprehension(node, gather, set) or self.generic_visit(node)
 
-    def _comprehension(self, node: Any, hook: str, argument: str | bool) -> ast.expr | None:
+    def _comprehension(self, node: Any, hook: Any, argument: type | bool) -> ast.expr | None:
         loop, *inner = node.generators
         if inner or loop.is_async or not _is_pure(node.elt, *loop.ifs):
             return None
@@ -220,13 +204,13 @@ class _Body(ast.NodeTransformer):
         return _hook(hook, argument, self.visit(loop.iter), _lambda(clauses, _TEST))
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        node.iter = _hook("each", self.visit(node.iter))
+        node.iter = _hook(each, self.visit(node.iter))
         node.ifs = [self._test(test) for test in node.ifs]
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        node.iter = _hook("each", node.iter)
+        node.iter = _hook(each, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
@@ -235,25 +219,25 @@ class _Body(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         self.generic_visit(node)
         if all(isinstance(target, ast.Tuple | ast.List) for target in node.targets):
-            node.value = _hook("each", node.value)
+            node.value = _hook(each, node.value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        name, place = _BINARY[type(node.op)], node.target
+        name, place = BY_SYNTAX[type(node.op)], node.target
         if isinstance(place, ast.Subscript):
-            parts = self.visit(place.value), self._index(place.slice), self.visit(node.value)
-            return ast.Expr(_hook("update", name, *parts))
+            parts = self.visit(place.value), self.visit(place.slice), self.visit(node.value)
+            return ast.Expr(_hook(hooks.update, name, *parts))
         if not _is_pure(place):
             return ast.AugAssign(place, node.op, self.visit(node.value))
         return ast.Assign(
-            [place], _hook("in_place", name, _reparsed(place), self.visit(node.value))
+            [place], _hook(hooks.in_place, name, _reparsed(place), self.visit(node.value))
         )
 
     def visit_Match(self, node: ast.Match) -> ast.AST:
         patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
-        node.subject = _hook("subject", self.visit(node.subject))
+        node.subject = _hook(hooks.subject, self.visit(node.subject))
         if any(isinstance(part, ast.MatchSingleton | ast.MatchClass) for part in patterns):
-            node.subject = _hook("surrender", node.subject, "match")
+            node.subject = _hook(surrender, node.subject, "match")
         for case in node.cases:
             case.guard, case.body = case.guard and self._test(case.guard), self._block(case.body)
         return node
@@ -262,7 +246,7 @@ class _Body(ast.NodeTransformer):
         pure = _is_pure(node.body, node.orelse)
         test, body, orelse = self._test(node.test), self.visit(node.body), self.visit(node.orelse)
         if pure and not isinstance(test, ast.BoolOp):
-            return _hook("choose", test, _lambda(body), _lambda(orelse))
+            return _hook(choose, test, _lambda(body), _lambda(orelse))
         return ast.IfExp(test, body, orelse)
 
     def visit_If(self, node: ast.If) -> Any:
@@ -286,7 +270,7 @@ class _Body(ast.NodeTransformer):
 
         if appends := _appends(statement):
             method, value = appends
-            done = _hook("appended", _name(_TEST), lazily(method.value), method.attr, lazily(value))
+            done = _hook(appended, _name(_TEST), lazily(method.value), method.attr, lazily(value))
             return ast.If(done, [ast.Pass()], [])
         match statement:
             case ast.Assign([place], value):
@@ -297,7 +281,7 @@ class _Body(ast.NodeTransformer):
                 return None
         if isinstance(place, ast.Tuple | ast.List) or not _is_pure(place, value):
             return None
-        both = _hook("merged", _name(_TEST), lazily(value), lazily(place))
+        both = _hook(merged, _name(_TEST), lazily(value), lazily(place))
         kept = ast.NamedExpr(ast.Name(_MERGED, ast.Store()), both)
         store: Any = _reparsed(place)
         store.ctx = ast.Store()

@@ -13,14 +13,10 @@ from typing import Any
 import numpy as np
 
 from qecwitness.tracing.arithmetic import calculate, gated
+from qecwitness.tracing.operators import COMPARISONS, OPERATORS
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Trace, Unmodelled
 
-ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-OPERATORS = {
-    name: getattr(operator, f"__{name}__") for name in (*ARITHMETIC, *COMPARISONS, "matmul")
-}
 
 _MOST_SUMMED_ROWS = 256  # A table indexed by a byte. Each row is a term of every later sum.
 
@@ -323,9 +319,9 @@ def _has_length(option: Any, size: int) -> bool:
 
 def _define(name: str) -> None:
     setattr(Proxy, f"__{name}__", lambda self, other: combine(name, self, other))
-    if name in ARITHMETIC:
+    if name not in COMPARISONS:
         setattr(Proxy, f"__r{name}__", lambda self, other: combine(name, other, self))
 
 
-for _name in (*ARITHMETIC, *COMPARISONS):
+for _name in OPERATORS:
     _define(_name)

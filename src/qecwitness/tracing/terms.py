@@ -124,21 +124,22 @@ class Trace:
     Attributes:
         gates: `("and", bits)`, `("at least" | "equal", bits, weights, bound)`, or `("row", key,
             pattern)`: the bits of `keys[key]` are those of the integer `pattern`.
-        guards: for each branch, a bit that is true on this run, its site and stage, the way that
-            it went, and whether the other way raises.
+        guards: for each branch, a bit that is true on this run, its site, the way that it went,
+            and whether the other way raises.
         hints: at each site that compared or indexed plain values, the last such values.
         lost: where a symbolic value had to be replaced by its real one, and why.
+        exact: False once any symbol was lost, even where `lost` does not say so.
         shadows: the symbolic content of real containers, by their id.
     """
 
     def __init__(self, atoms: int, fault: Sequence[int], seconds: float) -> None:
-        self.atoms, self.stage, self.quiet = atoms, 0, False
+        self.atoms, self.quiet = atoms, False
         self.gates: list[tuple[Any, ...]] = []
         self.keys: dict[tuple[Bit, ...], int] = {}
-        self.guards: list[tuple[Bit, Site, int, bool, bool]] = []
+        self.guards: list[tuple[Bit, Site, bool, bool]] = []
         self.hints: dict[Site, tuple[Any, ...]] = {}
         self.lost: dict[Site, str] = {}
-        self.inexact_stages: set[int] = set()
+        self.exact = True
         self.shadows: dict[int, tuple[Any, Any]] = {}
         self._truth = gf2.mask_of(atom + 1 for atom in fault) | TRUE
         self._known: dict[tuple[Any, ...], Bit] = {}
@@ -158,13 +159,13 @@ class Trace:
         self.check_time()
         if bit > TRUE and not self.quiet:
             if self.value(bit) == outcome:
-                self.guards.append((bit ^ (not outcome), site(), self.stage, outcome, raises))
+                self.guards.append((bit ^ (not outcome), site(), outcome, raises))
             else:
                 self.lose("arithmetic that overflows")
 
     def lose(self, why: str | None) -> None:
         if not self.quiet:
-            self.inexact_stages.add(self.stage)
+            self.exact = False
             if why:
                 self.lost.setdefault(site(), why)
 

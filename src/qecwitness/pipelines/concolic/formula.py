@@ -42,10 +42,7 @@ class Formula:
         traced = traced or defaultdict(list)
         self.atoms, self.gates = atoms, traced["gates"]
         self.keys: list[list[Parity]] = [list(map(tuple, bits)) for bits in traced["keys"]]
-        self.guards = [
-            Guard(tuple(bit), traced["sites"][site], way, raises)
-            for bit, site, way, raises in traced["guards"]
-        ]
+        self.guards = [Guard(tuple(bit), *rest) for bit, *rest in traced["guards"]]
         self.objectives = [Objective(n, count, tuple(b)) for n, count, b in traced["objectives"]]
 
     def gate(self, term: int) -> list[Any]:
