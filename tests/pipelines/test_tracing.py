@@ -38,14 +38,17 @@ def random_query(rng):
     gates = []
     for kind in rng.choice(["and", "row", "at least", "equal"], 4):
         bits = [parity(1 + ATOMS + len(gates)) for _ in range(3)]
-        definition = {"and": [bits], "row": [0, [int(rng.integers(3))]]}
+        definition = {"and": [bits], "row": [len(gates) % 2, [int(rng.integers(3))]]}
         gates.append([kind, *definition.get(kind, [bits, [1, 2, 2], int(rng.integers(1, 5))])])
     goal = [parity(1 + ATOMS), parity(1 + ATOMS), (ATOMS + int(rng.integers(1, 5)),)]
-    return formula_of(ATOMS, gates, [[parity(1 + ATOMS) for _ in range(3)]]), goal
+    return formula_of(ATOMS, gates, [[parity(1 + ATOMS) for _ in range(n)] for n in (3, 4)]), goal
 
 
+@pytest.mark.parametrize("rows_as_counts", [False, True])
 @pytest.mark.parametrize("seed", range(40))
-def test_algebra_z3_and_the_export_agree_with_enumeration(seed):
+def test_algebra_z3_and_the_export_agree_with_enumeration(seed, rows_as_counts, monkeypatch):
+    if rows_as_counts:
+        monkeypatch.setattr(solving, "_WIDEST_PLAIN_ROW", 0)
     formula, goal = random_query(np.random.default_rng(seed))
     legal = [f for w in range(3) for f in itertools.combinations(range(ATOMS), w)]
     values = Evaluation(formula, Candidates(ATOMS, legal))

@@ -22,19 +22,21 @@ from qecwitness.pipelines.concolic.formula import (
     Parity,
     negated,
 )
-from qecwitness.pipelines.concolic.solving import Answer, Solver
+from qecwitness.pipelines.concolic.solving import Solution, Solver
 
 Branch = tuple[str, bool]
 """A site, and a way to go there."""
 
-_MOST_LIGHT = 12_000
-_MOST_HEAVY_ATOMS = 60_000
-_MOST_SOLVED_PER_TRACE = 10
-_MOST_FAILURES = 2
-_MOST_EXPORTED = 200
+_MOST_LIGHT = 12_000  # Every gate is evaluated on all of these, which is 1.5 kB for each value.
+_MOST_HEAVY = 1000  # They only have to cover the weights.
+_MOST_HEAVY_ATOMS = 60_000  # In all heavy faults together, since each is set in a Python loop.
+_MOST_SOLVED_PER_TRACE = 10  # Each takes several eliminations, and later traces meet the rest.
+_MOST_FAILURES = 2  # Of Z3 on one branch or objective. Each may have cost a second.
+_MOST_WAITING = 64  # Each keeps its formula in memory, and Z3 gets through few in one search.
+_MOST_EXPORTED = 200  # A search asks thousands, and each is a file.
 # A site that a run meets more often than this is a loop over the data, not a way in to a branch.
 _RARE = 16
-_LONGEST_KEPT_LOOP = 512
+_LONGEST_KEPT_LOOP = 512  # The turns of a longer loop would pin most of a large syndrome.
 
 
 class Proposal(NamedTuple):
@@ -45,7 +47,7 @@ class Proposal(NamedTuple):
     branch: Branch | None = None
 
 
-class _Hard(NamedTuple):
+class _Query(NamedTuple):
     name: str
     branch: Branch | None
     solver: Solver
@@ -72,7 +74,7 @@ class Explorer:
         self._atoms, self._promise = atoms, min(promise, atoms)
         self._proposed, self._queries = proposed, queries
         self.counts: Counter[str] = Counter()
-        self.hard: deque[_Hard] = deque()
+        self.hard: deque[_Query] = deque()
         self._taken: set[Branch] = set()
         self._failures: Counter[object] = Counter()
         self._exported = 0
@@ -90,11 +92,10 @@ class Explorer:
             goal = [*(guard.bit for guard in formula.guards[:passed]), bit]
             answer = self._evaluate(pools, passed, bit)[1] or solver.by_algebra(goal)
             if answer is None:
-                self._postpone(_Hard(name, None, solver, goal))
+                self._postpone(_Query(name, None, solver, goal))
             elif (found := self._record(name, answer, solver, goal)) is not None:
                 yield Proposal(found, urgent=True)
-        for *_, proposal in sorted(self._flips(formula.guards, pools, solver, in_time)):
-            yield proposal
+        yield from self._flips(formula.guards, pools, solver, in_time)
 
     def solve_one(self) -> Proposal | None:
         """Gives Z3 one query: a branch that no run has taken, if one is waiting."""
@@ -106,8 +107,9 @@ class Explorer:
                 return None if found is None else Proposal(found, branch is None, branch)
         return None
 
-    def _postpone(self, query: _Hard) -> None:
-        if self._failures[query.branch or query.name] < _MOST_FAILURES and len(self.hard) < 64:
+    def _postpone(self, query: _Query) -> None:
+        failures = self._failures[query.branch or query.name]
+        if failures < _MOST_FAILURES and len(self.hard) < _MOST_WAITING:
             untaken = query.branch is not None and query.branch not in self._taken
             (self.hard.appendleft if untaken else self.hard.append)(query)
 
@@ -117,42 +119,44 @@ class Explorer:
         pools: list[Evaluation],
         solver: Solver,
         in_time: Callable[[], bool],
-    ) -> Iterator[tuple[bool, bool, int, int, Proposal]]:
+    ) -> Iterator[Proposal]:
         hits = Counter(guard.site for guard in guards)
         last = {guard.site: place for place, guard in enumerate(guards)}
+        notable = {at for at, guard in enumerate(guards) if hits[guard.site] <= _RARE}
+        notable.update(last.values())
         self._taken.update((guard.site, guard.way) for guard in guards)
-
-        def flip(
-            place: int, count: int, fault: Fault, notable: bool
-        ) -> tuple[bool, bool, int, int, Proposal]:
-            guard = guards[place]
-            branch = guard.site, not guard.way
-            proposal = Proposal(fault, guard.raises, branch if notable else None)
-            return not guard.raises, branch in self._taken, count, place, proposal
-
-        unsolved = []
+        unsolved, flips = [], []
         for place, guard in enumerate(guards):
-            notable = place == last[guard.site] or hits[guard.site] <= _RARE
             count, answer = self._evaluate(pools, place, negated(guard.bit))
-            if answer is None:
-                unsolved += [((guard.site, not guard.way) in self._taken, -place)] * notable
-            elif (
-                found := self._record("branch", answer, solver, _path_to(guards, place))
-            ) is not None:
-                yield flip(place, count, found, notable)
-        for place in [-place for _, place in sorted(unsolved)[:_MOST_SOLVED_PER_TRACE]]:
-            open_goals = []
-            for goal in _slices(guards, place, hits) if in_time() else ():
-                if (answer := solver.by_algebra(goal)) is None:
-                    open_goals.append(goal)
-                elif (found := self._record("branch", answer, solver, goal)) is not None:
-                    yield flip(place, 0, found, True)
-                    break
-            # A looser goal may well have left the path that leads to the branch.
-            for goal in open_goals[:1]:
-                self._postpone(
-                    _Hard("branch", (guards[place].site, not guards[place].way), solver, goal)
-                )
+            if answer:
+                fault = self._record("branch", answer, solver, _path_to(guards, place))
+                flips.append((count, place, fault))
+            elif place in notable:
+                unsolved.append(place)
+        unsolved.sort(key=lambda place: (guards[place].flipped in self._taken, -place))
+        for place in unsolved[:_MOST_SOLVED_PER_TRACE]:
+            if in_time():
+                flips.append((0, place, self._solve(guards, place, hits, solver)))
+        ranked = (
+            (not guards[at].raises, guards[at].flipped in self._taken, count, at, fault)
+            for count, at, fault in flips
+            if fault is not None
+        )
+        for *_, at, fault in sorted(ranked):
+            yield Proposal(fault, guards[at].raises, guards[at].flipped if at in notable else None)
+
+    def _solve(
+        self, guards: list[Guard], place: int, hits: Counter[str], solver: Solver
+    ) -> Fault | None:
+        open_goals, found = [], None
+        for goal in _slices(guards, place, hits):
+            if (answer := solver.by_algebra(goal)) is None:
+                open_goals.append(goal)
+            elif (found := self._record("branch", answer, solver, goal)) is not None:
+                break
+        if open_goals:  # A looser goal may well have left the path that leads to the branch.
+            self._postpone(_Query("branch", guards[place].flipped, solver, open_goals[0]))
+        return found
 
     @cached_property
     def _light(self) -> tuple[Candidates, bool]:
@@ -166,24 +170,26 @@ class Explorer:
     @cached_property
     def _heavy(self) -> Candidates:
         """Random faults of rising weight, which pass thresholds that a solver finds hard."""
-        rng, count = np.random.default_rng(0), min(1000, 2 * _MOST_HEAVY_ATOMS // self._promise)
+        rng = np.random.default_rng(0)
+        count = min(_MOST_HEAVY, 2 * _MOST_HEAVY_ATOMS // self._promise)
         weights = np.linspace(2, self._promise, count).round().astype(int).tolist()
         draws = (np.sort(rng.choice(self._atoms, weight, replace=False)) for weight in weights)
         return Candidates(self._atoms, [tuple(draw.tolist()) for draw in draws])
 
     def _evaluate(
         self, pools: list[Evaluation], passed: int, bit: Parity
-    ) -> tuple[int, Answer | None]:
+    ) -> tuple[int, Solution | None]:
         """How many candidates follow the path and make `bit` true, and the best of them."""
         for pool in pools:
             if found := pool.reaching[passed] & pool(bit):
+                # The first few are the lightest, and one of them is usually new.
                 faults = [pool.candidates[index] for index in _lowest(found, 3)]
-                unseen = (fault for fault in faults if fault not in self._proposed)
-                return found.bit_count(), Answer("satisfied", "evaluation", next(unseen, faults[0]))
-        return 0, Answer("unsatisfiable", "evaluation") if self._light[1] else None
+                best = min(faults, key=self._proposed.__contains__)
+                return found.bit_count(), Solution("satisfied", "evaluation", best)
+        return 0, Solution("unsatisfiable", "evaluation") if self._light[1] else None
 
     def _record(
-        self, name: str, answer: Answer, solver: Solver, goal: Iterable[Parity]
+        self, name: str, answer: Solution, solver: Solver, goal: Iterable[Parity]
     ) -> Fault | None:
         self.counts[f"queries {answer.status}"] += 1
         if self._queries is not None and self._exported < _MOST_EXPORTED:

@@ -22,6 +22,10 @@ class Guard(NamedTuple):
     way: bool
     raises: bool
 
+    @property
+    def flipped(self) -> tuple[str, bool]:
+        return self.site, not self.way
+
 
 class Objective(NamedTuple):
     """A stage leaves the reference where `bit` is true and the first `guards` guards hold."""
@@ -122,7 +126,7 @@ class Evaluation:
                 value &= self(bit)
             return value
         weights, bound = rest
-        if self.candidates.size == 1:
+        if self.candidates.size == 1:  # The solver checks single faults, where arrays only cost.
             total = sum(weight for bit, weight in zip(first, weights, strict=True) if self(bit))
             return int(total == bound if kind == "equal" else total >= bound)
         totals = np.zeros(self.candidates.size, np.int32)

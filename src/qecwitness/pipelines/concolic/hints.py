@@ -16,7 +16,7 @@ from qecwitness.pipelines.concolic.formula import Formula, Parity
 from qecwitness.pipelines.concolic.solving import Solver
 from qecwitness.pipelines.faults import FaultSpace
 
-_MOST_SLID_BITS = 250_000
+_MOST_SLID_BITS = 250_000  # For a whole search, since each place of a pattern takes an elimination.
 
 
 class Guesser:
@@ -69,7 +69,7 @@ class Guesser:
     def _slid(self, ones: list[int]) -> Iterator[tuple[Fault | None, None]]:
         """The pattern at each place in the syndrome, in both bit orders."""
         width, checks = max(ones) + 1, self._checks
-        if len(ones) < 4 or width > 128:
+        if len(ones) < 4 or width > 128:  # Blind search finds fewer; wider is a whole syndrome.
             return
         for start, step in itertools.product(range(len(checks)), (1, -1)):
             self._slid_bits += width

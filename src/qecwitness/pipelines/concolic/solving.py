@@ -9,20 +9,16 @@ from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formul
 
 # Z3's own count of work, so that answers do not depend on the machine. About half a second.
 _MOST_WORK = 1_000_000
-_MOST_MILLISECONDS = 1000
-_MOST_DEFINED_TERMS = 150_000
-_MOST_FREE_TRIED = 64
-_WIDEST_PLAIN_ROW = 24
+_MOST_MILLISECONDS = 1000  # For whatever Z3 does without counting it.
+_MOST_DEFINED_TERMS = 150_000  # Neither limit above covers writing and parsing a query.
+_MOST_FREE_TRIED = 64  # Each takes a pass over all equations.
+_WIDEST_PLAIN_ROW = 24  # Narrower rows are small as they are, and spare Z3 a count.
 
 
-class Answer(NamedTuple):
+class Solution(NamedTuple):
     status: Literal["satisfied", "unsatisfiable", "timed out"]
     by: Literal["evaluation", "GF(2)", "Z3"]
     fault: Fault | None = None
-
-
-class _TooLarge(Exception):
-    pass
 
 
 class Solver:
@@ -32,32 +28,50 @@ class Solver:
         self._formula, self._promise = formula, promise
         self._z3: Any = None
         self._defined: set[int] = set()
-        self._counts: dict[int, tuple[int, int]] = {}
-        self._count_terms: dict[tuple[int, int], int] = {}
 
-    def by_algebra(self, goal: Sequence[Parity]) -> Answer | None:
+    def by_algebra(self, goal: Sequence[Parity]) -> Solution | None:
         """Solves the linear part of the goal. None if that does not settle it."""
         equations, linear = self._equations(goal)
-        fault = _lightest_solution(equations)
-        if fault is None:
-            return Answer("unsatisfiable", "GF(2)")
+        echelon, used = gf2.Echelon(first_pivot=1), 0
+        for row in map(gf2.mask_of, equations):
+            used |= row
+            if echelon.add(row ^ 1):
+                return Solution("unsatisfiable", "GF(2)")
+        free = [term for term in gf2.ones(used & ~1) if term not in echelon.rows]
+        fault = _light_solution(echelon, free)
         if len(fault) <= self._promise and (linear or self._satisfies(fault, goal)):
-            return Answer("satisfied", "GF(2)", fault)
-        if linear and len(fault) > self._promise and self._is_only_solution(equations):
-            return Answer("unsatisfiable", "GF(2)")
+            return Solution("satisfied", "GF(2)", fault)
+        if linear and len(free) <= 1:  # Then every solution was tried.
+            return Solution("unsatisfiable", "GF(2)")
         return None
 
-    def by_z3(self, goal: Sequence[Parity]) -> Answer:
+    def by_z3(self, goal: Sequence[Parity]) -> Solution:
+        import z3  # A quarter of a second, which most searches never need to spend.
+
+        if (terms := self._slice(goal)) is None:
+            return Solution("timed out", "Z3")
+        if self._z3 is None:
+            self._z3 = z3.SolverFor("QF_FD", ctx=z3.Context())
+            self._z3.set(rlimit=_MOST_WORK, timeout=_MOST_MILLISECONDS, ctrl_c=False)
+        solver, new = self._z3, [term for term in terms if term not in self._defined]
+        solver.from_string("\n".join(self._definitions(new)))
+        self._defined.update(terms)
+        solver.push()
         try:
-            return self._ask_z3(goal)
-        except _TooLarge:
-            return Answer("timed out", "Z3")
+            solver.from_string("\n".join(self._assertions(goal, terms)))
+            status = solver.check()
+            if status != z3.sat:
+                return Solution("unsatisfiable" if status == z3.unsat else "timed out", "Z3")
+            model = solver.model()
+            true = {name.name() for name in model.decls() if z3.is_true(model[name])}
+        finally:
+            solver.pop()
+        atoms = (term for term in terms if term <= self._formula.atoms)
+        return Solution("satisfied", "Z3", tuple(t - 1 for t in atoms if self._name(t) in true))
 
     def smtlib(self, goal: Sequence[Parity]) -> str | None:
         """The query in standard SMT-LIB 2, where `a3` is atom 3. None if it is too large."""
-        try:
-            terms = self._slice(goal)
-        except _TooLarge:
+        if (terms := self._slice(goal)) is None:
             return None
         lines = self._definitions(terms, standard=True)
         lines += self._assertions(goal, terms, standard=True)
@@ -82,38 +96,8 @@ class Solver:
                 linear = False
         return equations, linear
 
-    @staticmethod
-    def _is_only_solution(equations: list[Parity]) -> bool:
-        """Whether `_lightest_solution` had at most one free atom, and so tried everything."""
-        echelon, used = _eliminate(equations)
-        return echelon is not None and used.bit_count() - len(echelon.rows) <= 1
-
-    def _ask_z3(self, goal: Sequence[Parity]) -> Answer:
-        import z3  # A quarter of a second, which most searches never need to spend.
-
-        if self._z3 is None:
-            self._z3 = z3.SolverFor("QF_FD", ctx=z3.Context())
-            self._z3.set(rlimit=_MOST_WORK, timeout=_MOST_MILLISECONDS, ctrl_c=False)
-        terms, solver = self._slice(goal), self._z3
-        solver.from_string(
-            "\n".join(self._definitions([t for t in terms if t not in self._defined]))
-        )
-        self._defined.update(terms)
-        solver.push()
-        try:
-            solver.from_string("\n".join(self._assertions(goal, terms)))
-            status = solver.check()
-            if status != z3.sat:
-                return Answer("unsatisfiable" if status == z3.unsat else "timed out", "Z3")
-            model = solver.model()
-            true = {name.name() for name in model.decls() if z3.is_true(model[name])}
-        finally:
-            solver.pop()
-        atoms = (term for term in terms if term <= self._formula.atoms)
-        return Answer("satisfied", "Z3", tuple(t - 1 for t in atoms if self._name(t) in true))
-
-    def _slice(self, goal: Sequence[Parity]) -> list[int]:
-        """The atoms and gates that the goal depends on."""
+    def _slice(self, goal: Sequence[Parity]) -> list[int] | None:
+        """The atoms and gates that the goal depends on. None if they are too many."""
         waiting, found, size = {term for bit in goal for term in bit}, set(), 0
         while waiting:
             found.add(term := waiting.pop())
@@ -121,7 +105,7 @@ class Solver:
                 terms = [part for bit in self._gate(term)[1] for part in bit]
                 waiting.update(part for part in terms if part not in found)
                 if (size := size + len(terms)) > _MOST_DEFINED_TERMS:
-                    raise _TooLarge
+                    return None
         return sorted(found - {0})
 
     def _assertions(
@@ -138,18 +122,18 @@ class Solver:
     def _gate(self, term: int) -> tuple[str, list[Parity], list[Any]]:
         """A row of a wide table becomes: its few ones hold, and the key has that many ones.
 
-        Rows share those counts, so a table costs its size and not its size times its width.
+        Rows share those counts, so a table costs its size and not its size times its width. They
+        are numbered after the formula's own gates: by their number of ones, then by key.
         """
         formula = self._formula
-        if term in self._counts:
-            key, ones = self._counts[term]
+        first_count = formula.atoms + len(formula.gates) + 1
+        if term >= first_count:
+            ones, key = divmod(term - first_count, len(formula.keys))
             return "equal", formula.keys[key], [[1] * len(formula.keys[key]), ones]
         kind, key, *rest = formula.gate(term)
         if kind != "row" or len(formula.keys[key]) <= _WIDEST_PLAIN_ROW:
             return kind, formula.inputs(term), rest
-        first = formula.atoms + len(formula.gates) + 1
-        count = self._count_terms.setdefault((key, len(rest[0])), first + len(self._counts))
-        self._counts[count] = key, len(rest[0])
+        count = first_count + len(rest[0]) * len(formula.keys) + key
         return "and", [(count,), *(formula.keys[key][place] for place in rest[0])], []
 
     def _definitions(self, terms: list[int], *, standard: bool = False) -> list[str]:
@@ -188,23 +172,9 @@ def _count(
     return f"((_ {name} {bound} {' '.join(map(str, weights))}) {' '.join(bits)})"
 
 
-def _eliminate(equations: list[Parity]) -> tuple[gf2.Echelon | None, int]:
-    """None if the equations contradict each other. Also the terms that they use."""
-    echelon, used = gf2.Echelon(first_pivot=1), 0
-    for bit in equations:
-        row = gf2.mask_of(bit)
-        used |= row
-        if echelon.add(row ^ 1):
-            return None, 0
-    return echelon, used & ~1
-
-
-def _lightest_solution(equations: list[Parity]) -> Fault | None:
+def _light_solution(echelon: gf2.Echelon, free: list[int]) -> Fault:
     """A solution, made lighter by the homogeneous solutions of the first free atoms."""
-    echelon, used = _eliminate(equations)
-    if echelon is None:
-        return None
     best = echelon.complete(1)
-    for free in [term for term in gf2.ones(used) if term not in echelon.rows][:_MOST_FREE_TRIED]:
-        best = min(best, best ^ echelon.complete(1 << free), key=int.bit_count)
+    for term in free[:_MOST_FREE_TRIED]:
+        best = min(best, best ^ echelon.complete(1 << term), key=int.bit_count)
     return tuple(gf2.ones(best >> 1))
