@@ -5,6 +5,7 @@ text to edit, it appends a wrapper to the file that makes the stage wrong at one
 """
 
 import ast
+import itertools
 import os
 import random
 import textwrap
@@ -44,35 +45,27 @@ class Source:
         with open(file, "rb") as opened:
             self.text = opened.read().removeprefix(b"\xef\xbb\xbf")
         self.tree = ast.parse(self.text)
-        self._starts = [0]
-        for line in self.text.splitlines(keepends=True):
-            self._starts.append(self._starts[-1] + len(line))
-        self._reachable: dict[str, list[ast.AST]] = {}
+        self._starts = [0, *itertools.accumulate(map(len, self.text.splitlines(keepends=True)))]
 
-    def reachable(self, stage: str) -> list[ast.AST]:
+    def _reachable(self, stage: str) -> list[ast.AST]:
         """Every node of a stage, and of the top-level definitions that it names."""
-        if stage not in self._reachable:
-            file, line = self.stages[stage]
-            own = os.path.realpath(file) == os.path.realpath(self.file)
-            waiting: list[ast.AST] = [n for n in self._functions if own and _first_line(n) == line]
-            defined = {name: top for top in self.tree.body for name in _defined_by(top)}
-            found: dict[ast.AST, None] = {}
-            while waiting:
-                for node in ast.walk(waiting.pop()):
-                    found[node] = None
-                    if isinstance(node, ast.Name) and node.id in defined:
-                        waiting.append(defined.pop(node.id))
-            self._reachable[stage] = list(found)
-        return self._reachable[stage]
-
-    @cached_property
-    def _functions(self) -> list[ast.FunctionDef | ast.Lambda]:
-        return [n for n in ast.walk(self.tree) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+        file, line = self.stages[stage]
+        own = os.path.realpath(file) == os.path.realpath(self.file)
+        functions = (n for n in ast.walk(self.tree) if isinstance(n, ast.FunctionDef | ast.Lambda))
+        waiting: list[ast.AST] = [n for n in functions if own and _first_line(n) == line]
+        defined = {name: top for top in self.tree.body for name in _defined_by(top)}
+        found: dict[ast.AST, None] = {}
+        while waiting:
+            for node in ast.walk(waiting.pop()):
+                found[node] = None
+                if isinstance(node, ast.Name) and node.id in defined:
+                    waiting.append(defined.pop(node.id))
+        return list(found)
 
     @cached_property
     def decisions(self) -> list[tuple[ast.expr, Pairs, ast.AST]]:
         """The decisions that `decode` spells out, each with the node that holds it."""
-        holders = (n for n in self.reachable("decode") if isinstance(n, ast.Dict | ast.Return))
+        holders = (n for n in self._reachable("decode") if isinstance(n, ast.Dict | ast.Return))
         held = (
             (v, h) for h in holders for v in (h.values if isinstance(h, ast.Dict) else [h.value])
         )
@@ -83,7 +76,7 @@ class Source:
         ]
 
     def calls(self, methods: list[str]) -> list[ast.Call]:
-        nodes = (node for node in self.reachable("extract") if isinstance(node, ast.Call))
+        nodes = (node for node in self._reachable("extract") if isinstance(node, ast.Call))
         return [node for node in nodes if getattr(node.func, "attr", None) in methods]
 
     def replace(
@@ -110,12 +103,11 @@ class Source:
     def draw_checks(self, rng: random.Random) -> tuple[int, int]:
         """A check that can fire, and another one."""
         check = rng.choice(self.space.data_model.detectors.indices.tolist() or [0])
-        count = self.space.num_checks
-        return check, (check + rng.randrange(1, max(2, count))) % count
+        return check, _another(check, self.space.num_checks, rng)
 
     def draw_qubits(self, rng: random.Random) -> tuple[int, int]:
-        qubit, count = rng.choice(self.space.sites), self.space.num_qubits
-        return qubit, (qubit + rng.randrange(1, max(2, count))) % count
+        qubit = rng.choice(self.space.sites)
+        return qubit, _another(qubit, self.space.num_qubits, rng)
 
 
 Apply = Callable[[Source, random.Random], Edit | None]
@@ -192,8 +184,8 @@ def _drop_case(source: Source, rng: random.Random) -> Edit:
 
 
 def _wrong_qubit(source: Source, pairs: Pairs, rng: random.Random) -> Pairs:
-    (letter, qubit), count = pairs[0], source.space.num_qubits
-    return [(letter, (qubit + rng.randrange(1, max(2, count))) % count), *pairs[1:]]
+    letter, qubit = pairs[0]
+    return [(letter, _another(qubit, source.space.num_qubits, rng)), *pairs[1:]]
 
 
 def _wrong_pauli(_: Source, pairs: Pairs, __: random.Random) -> Pairs:
@@ -257,6 +249,10 @@ def _operators() -> Iterator[Operator]:
 
 
 OPERATORS = tuple(_operators())
+
+
+def _another(index: int, count: int, rng: random.Random) -> int:
+    return (index + rng.randrange(1, max(2, count))) % count
 
 
 def _first_line(function: ast.FunctionDef | ast.Lambda) -> int:
