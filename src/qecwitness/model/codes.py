@@ -11,7 +11,7 @@ import stim
 from qecwitness.errors import InputError
 from qecwitness.model import gf2
 
-MAX_QUBITS = 50_000
+MAX_QUBITS = 50_000  # Stim's tableau for this many takes 1.25 GB.
 
 Pairs = list[tuple[str, int]]
 """A Pauli operator without its phase, as (letter, qubit) pairs."""
@@ -185,7 +185,7 @@ class Code:
 
     @cached_property
     def _violated(self) -> dict[str, list[list[int]]]:
-        return {letter: gf2.row_lists(flipped_by(self.matrix, letter)) for letter in "XYZ"}
+        return flipped_by(self.matrix)
 
     def _pauli_string(self, text: str) -> stim.PauliString:
         return stim.PauliString(self.num_qubits) * stim.PauliString(text)
@@ -194,11 +194,12 @@ class Code:
         return f"<Code of {self.num_checks} checks on {self.num_qubits} qubits>"
 
 
-def flipped_by(operators: sp.csr_array, letter: str) -> sp.csr_array:
-    """Shape (qubits, operators): which operators anticommute with `letter` on each qubit."""
+def flipped_by(operators: sp.csr_array) -> dict[str, list[list[int]]]:
+    """For each letter and each qubit, the operators that anticommute with it."""
     size = operators.shape[1] // 2
     x, z = operators[:, :size], operators[:, size:]
-    return gf2.modulo_two({"X": z, "Y": x + z, "Z": x}[letter].T)
+    parts = {"X": z, "Y": x + z, "Z": x}
+    return {letter: gf2.row_lists(gf2.modulo_two(part.T)) for letter, part in parts.items()}
 
 
 def as_check_matrix(name: str, given: Any) -> sp.csr_array:

@@ -38,15 +38,13 @@ def replenish(output: Any) -> tuple[Any, Any]:
 def as_bits(output: Any, count: int) -> bytes:
     """Reads one bit for each check from any ordinary sequence."""
     bits = None
-    if isinstance(output, list | tuple):
+    if isinstance(output, (list, tuple, bytes, bytearray)):
         try:
             bits = bytes(output)
         except (TypeError, ValueError):
             bits = _numeric_bits(output)
     elif isinstance(output, str):
         bits = output.encode(errors="replace").translate(_DIGITS)
-    elif isinstance(output, bytes | bytearray):
-        bits = bytes(output)
     elif isinstance(output, Mapping):
         if set(output) == set(range(count)):
             bits = _numeric_bits([output[check] for check in range(count)])

@@ -72,8 +72,8 @@ class RepairPath(Struct):
 
 
 class _Diverged(Exception):
-    def __init__(self, kind: Kind, message: str, cause: str = "", stage: Stage | None = None):
-        self.kind, self.message, self.cause, self.stage = kind, message, cause, stage
+    def __init__(self, kind: Kind, message: str, stage: Stage | None = None) -> None:
+        self.kind, self.message, self.stage = kind, message, stage
 
 
 class Cycles:
@@ -192,18 +192,14 @@ class Cycles:
             again = bool(on.measured)
             output, _, measured = on.call(lambda q: replenish(extract(q))[1])
             run = Extracted(output, measured, self._state.disturbed(on.simulator, symptom))
-        bits, record, divergence = self._judge_extraction(run, syndrome, again)
-        if divergence:
-            self._diverge(path, divergence)
-        if self.detailed:
-            path.produced.append(None if bits is None else _ones(bits))
-        return record
+        return self._judge_extraction(run, syndrome, again, path)
 
     def _judge_extraction(
-        self, run: Extracted, syndrome: bytes, again: bool
-    ) -> tuple[bytes | None, Any, _Diverged | None]:
+        self, run: Extracted, syndrome: bytes, again: bool, path: RepairPath
+    ) -> Any:
+        """Returns the record to pass on."""
         seen, record = replenish(run.record)
-        bits, message = None, None
+        bits = None
         try:
             bits = as_bits(seen, len(syndrome))
         except MalformedOutput as error:
@@ -211,18 +207,20 @@ class Cycles:
                 raise
             # A record in a form of its own is wrong only if `read` cannot make sense of it.
             if bytes(run.measured) != syndrome or isinstance(seen, list | tuple | np.ndarray):
-                self._unreadable = _Diverged(
-                    "malformed", f"extract returned {error}.", "", STAGES[0]
-                )
+                self._unreadable = _Diverged("malformed", f"extract returned {error}.", STAGES[0])
+        if self.detailed:
+            path.produced.append(None if bits is None else _ones(bits))
         if bits is not None and bits != syndrome:
             check = _first_difference(bits, syndrome)
             message = f"extract gave {bits[check]} for {self.check(check, syndrome)}."
             message += " Is an ancilla not reset, or an old result read?" * again
+            self._diverge(path, _Diverged("mismatch", message))
         elif run.disturbed:
             first = min(run.disturbed)
             changed = self.check(first) if first < len(syndrome) else "the logical state"
             message = f"extract disturbed the data: it changed {changed}."
-        return bits, record, _Diverged("mismatch", message) if message else None
+            self._diverge(path, _Diverged("mismatch", message))
+        return record
 
     def _read(self, records: list[Any]) -> tuple[Any, bytes]:
         pipeline = self._pipeline
@@ -275,7 +273,7 @@ class Cycles:
     def _describe(self, error: BaseException) -> Divergence:
         stage = STAGES[self._progress[0]]
         if isinstance(error, _Diverged):
-            return Divergence(error.kind, error.stage or stage, error.message, error.cause)
+            return Divergence(error.kind, error.stage or stage, error.message)
         if isinstance(error, MalformedOutput):
             return Divergence("malformed", stage, f"{FUNCTIONS[stage]} returned {error}.")
         frames = list(traceback.walk_tb(error.__traceback__))

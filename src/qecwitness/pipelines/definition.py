@@ -8,7 +8,7 @@ from typing import Any, Literal
 from qecwitness.errors import InputError
 from qecwitness.model.codes import Code
 
-MAX_ROUNDS = 100
+MAX_ROUNDS = 100  # The fault model grows with the square of the rounds.
 
 STAGE_ARGUMENTS = {
     "extract": ("q",),

@@ -11,7 +11,7 @@ and each is ruled out: the measurement record, the qubit count, Python state, an
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -27,7 +27,7 @@ from qecwitness.pipelines.contract import replenish
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.qubits import Measure, Places, Qubits, as_circuit, as_paulis
-from qecwitness.pipelines.states import RANDOM_SHOTS, CodeState, Device
+from qecwitness.pipelines.states import RANDOM_SHOTS, CodeState, Device, results_of
 from qecwitness.tracing.snapshot import Snapshot
 
 Mode = Literal["recorded", "played back", "live"]
@@ -104,16 +104,10 @@ class UncountedQubits(DetachedQubits):
     num_qubits = property(no_shortcut)
 
 
-def playback(values: Sequence[Any]) -> Measure:
-    """Hands out measurement results that are known in advance."""
-    given = 0
-
-    def measure(_: Qubits, count: int) -> Sequence[Any]:
-        nonlocal given
-        given += count
-        return values[given - count : given] if given <= len(values) else no_shortcut()
-
-    return measure
+def playback(values: Iterable[Any]) -> Measure:
+    """Hands out measurement results that are known in advance. Past them there is no shortcut."""
+    remaining = itertools.chain(values, iter(no_shortcut, None))
+    return lambda _, count: [*itertools.islice(remaining, count)]
 
 
 def paulis_applied(recover: Callable[[Qubits], Any], places: Places) -> Pairs:
@@ -200,7 +194,7 @@ class Extractor:
         """None unless a second call returns the same parities, and real bits give their values."""
         numbers = itertools.count()
         symbols = (SymbolicResult(frozenset([number])) for number in numbers)
-        q = DetachedQubits(self._state.places(), lambda _, n: [*itertools.islice(symbols, n)])
+        q = DetachedQubits(self._state.places(), playback(symbols))
         record = self._run(q)
         if type(record) not in (list, tuple) or len(record) != self._space.num_checks:
             return None
@@ -230,12 +224,7 @@ class Extractor:
         self.check_unchanged()
         self._repeat(measured)
         self.check_unchanged()
-        after = self._afterwards()
-        device.simulator.do(after)
-        return [
-            *measured,
-            *device.simulator.current_measurement_record()[-after.num_measurements :],
-        ]
+        return measured + results_of(device.simulator, self._afterwards())
 
     def _afterwards(self) -> stim.Circuit:
         """Measures the watchers, and then the ancillas."""
@@ -258,9 +247,7 @@ class Extractor:
         self.is_random = bool(((self._random @ matters) & 1).any())
         # A random parity is wrong whatever the signs, and simulating that is slow.
         if reference is None and not self.is_random:
-            simulator = state.simulator(0)
-            simulator.do(circuit)
-            reference = simulator.current_measurement_record()[-circuit.num_measurements :]
+            reference = results_of(state.simulator(0), circuit)
         self._reference = np.array(reference or np.zeros(circuit.num_measurements), np.uint8)
 
         left = self._flips[:, ancillas]

@@ -120,8 +120,7 @@ class FaultSpace:
 
     @cached_property
     def _flipped_rows(self) -> dict[str, list[list[int]]]:
-        rows = {letter: gf2.row_lists(flipped_by(self.operators, letter)) for letter in "XYZ"}
-        return rows | {"I": [[]] * self.num_qubits}
+        return flipped_by(self.operators) | {"I": [[]] * self.num_qubits}
 
     @cached_property
     def symptoms(self) -> sp.csr_array:

@@ -32,6 +32,11 @@ _CHUNK = 2048  # Paulis in one frame simulation: 26 MB of frames on the largest 
 _MOST_CACHED_QUBITS = 8000  # A spare tableau of this size takes 32 MB.
 
 
+def results_of(simulator: stim.TableauSimulator, circuit: stim.Circuit) -> list[bool]:
+    simulator.do(circuit)
+    return list(simulator.current_measurement_record()[-circuit.num_measurements :])
+
+
 class CodeState:
     def __init__(self, code: Code) -> None:
         count = code.num_logicals
@@ -73,9 +78,7 @@ class CodeState:
         return wrong
 
     def _violated(self, simulator: stim.TableauSimulator) -> set[int]:
-        simulator.do(self.watch)
-        results = simulator.current_measurement_record()[-self.num_watchers :]
-        return set(np.flatnonzero(results).tolist())
+        return set(np.flatnonzero(results_of(simulator, self.watch)).tolist())
 
     def _encode(self) -> stim.TableauSimulator:
         """Measures the watchers, then applies a Pauli that flips those that came out wrong."""

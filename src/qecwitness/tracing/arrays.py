@@ -233,7 +233,7 @@ def _product(left: Any, right: Any) -> Any:
     if not sp.issparse(left) and np.ndim(left) == 1:
         return _sum(_each(partial(combine, "mul"), objects(left), vector))
     matrix = sp.csr_array(left)
-    if matrix.nnz > 4 * _MOST_ELEMENTS:
+    if matrix.nnz > 4 * _MOST_ELEMENTS:  # An entry costs less than an element, as it is no proxy.
         raise Unmodelled
     terms, values = [form_of(item).terms() for item in vector], [plain(item) for item in vector]
     rows = np.empty(matrix.shape[0], object)

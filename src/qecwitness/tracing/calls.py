@@ -131,7 +131,7 @@ def _call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     given = [owner, *arguments] if bound else list(arguments)
     if function is len:
         return _length(*arguments)
-    if not is_symbolic(given, 4) and not is_symbolic(list(options.values())):
+    if not any(map(is_symbolic, given)) and not is_symbolic(list(options.values())):
         if isinstance(owner, SETS) or name in ("array_equal", "isin"):
             hint(*given)
         return function(*arguments, **options)
