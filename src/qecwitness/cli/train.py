@@ -1,8 +1,7 @@
-"""`qecwitness train sft` and `qecwitness train grpo`. Their defaults are in `train/recipes.py`."""
+"""`qecwitness train sft` and `qecwitness train grpo`"""
 
-import inspect
 import shlex
-from functools import wraps
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,8 @@ import typer
 from typer import Option
 
 from qecwitness.cli.eval import DEFAULT_LEVEL, LevelOption
+from qecwitness.cli.options import with_options
+from qecwitness.train.recipes import NEW_SMALL, LaunchOptions, Recipe, Stage
 
 command = typer.Typer(
     help="Train a language model to decode. Repeat a command to resume it.",
@@ -17,68 +18,34 @@ command = typer.Typer(
     rich_markup_mode=None,
 )
 
-_MODEL = (
-    "A Hugging Face causal model, or a trained policy, by id or folder. "
-    "By default a small model is trained from scratch."
-)
-_PRESET = "qubit-medic: Qwen2.5-3B-Instruct, 4-bit, LoRA r=16, for a 14 GB GPU."
-_TEACHER = "best (the default), optimal, pymatching or pymatching-correlated."
-_WITNESSES = "A witness from `test`, or a folder of them, to rehearse. May be repeated."
-_CURRICULUM = "Pass the easier named levels first (the default)."
-_PROMPT_STYLE = "geometry (pretrained only), compact or parity."
-_LORA_RANK = "16 for a pretrained model. 0 trains all weights."
+_DEFAULTS = "The defaults shown are for a new small model. docs/training.md has the others."
 
 
-def _options(
-    out: Annotated[Path, Option(help="A new folder for the policy, checkpoints and logs.")],
-    level: LevelOption = DEFAULT_LEVEL,
-    model: Annotated[str | None, Option(help=_MODEL)] = None,
-    preset: Annotated[str | None, Option(help=_PRESET)] = None,
-    teacher: Annotated[str | None, Option(help=_TEACHER)] = None,
-    generations: Annotated[int | None, Option(help="Completions of each prompt.")] = None,
-    beta: Annotated[float | None, Option(help="The weight of the KL penalty.")] = None,
-    temperature: Annotated[float | None, Option(help="For sampling completions.")] = None,
-    steps: Annotated[int | None, Option(help="Optimizer steps. 0 saves it untrained.")] = None,
-    batch_size: Annotated[int | None, Option(help="Examples or completions in a pass.")] = None,
-    accumulate: Annotated[int | None, Option(help="Forward passes in one step.")] = None,
-    learning_rate: Annotated[float | None, Option(help="The peak of the schedule.")] = None,
-    seed: Annotated[int | None, Option(help="Seeds the weights and the episodes.")] = None,
-    witnesses: Annotated[list[Path] | None, Option(help=_WITNESSES)] = None,
-    curriculum: Annotated[bool | None, Option(help=_CURRICULUM)] = None,
-    prompt_style: Annotated[str | None, Option(help=_PROMPT_STYLE)] = None,
-    lora_rank: Annotated[int | None, Option(help=_LORA_RANK)] = None,
-    load_in_4bit: Annotated[bool | None, Option(help="Quantize the frozen base model.")] = None,
-    attention: Annotated[str | None, Option(help="eager, sdpa, flash_attention_2, ...")] = None,
-    width: Annotated[int | None, Option(help="The hidden size of a new small model.")] = None,
-    layers: Annotated[int | None, Option(help="The layers of a new small model.")] = None,
-    eval_episodes: Annotated[int | None, Option(help="Held-out episodes to monitor on.")] = None,
-    url: Annotated[str | None, Option(help="Take episodes from this `qecwitness serve`.")] = None,
-    wandb: Annotated[str | None, Option(help="Report to this Weights & Biases project.")] = None,
-    threads: Annotated[
-        int | None, Option(help="CPU threads: 1 per 64 of --width, else all.")
-    ] = None,
-) -> None:
-    """The options of both stages. Only the signature is used."""
+def _add_stage(stage: Stage, summary: str, *, without: set[str]) -> None:
+    settings = {"default_map": NEW_SMALL[stage]}
 
-
-def _add_stage(stage: Any, summary: str, *, without: set[str]) -> None:
-    @command.command(stage, help=summary)
-    @wraps(_options)
-    def run(**options: Any) -> None:
+    @command.command(stage, help=summary, epilog=_DEFAULTS, context_settings=settings)
+    @with_options(LaunchOptions)
+    @with_options(Recipe, *(field.name for field in fields(Recipe) if field.name not in without))
+    def run(
+        context: typer.Context,
+        out: Annotated[Path, Option(help="A new folder for the policy, checkpoints and logs.")],
+        level: LevelOption = DEFAULT_LEVEL,
+        **options: Any,
+    ) -> None:
         from qecwitness.report.console import say
         from qecwitness.train import train
 
-        given = {name: value for name, value in options.items() if value is not None}
-        out = train(stage, **given).folder
-        folder, level = shlex.quote(str(out)), shlex.quote(options["level"])
+        # A default must not count as given: it yields to a preset, a model or an earlier run.
+        sources: dict[str, Any] = {name: context.get_parameter_source(name) for name in options}
+        given = {name: options[name] for name in options if sources[name].name == "COMMANDLINE"}
+        out = train(stage, level, out, **given).folder
+        folder, level = shlex.quote(str(out)), shlex.quote(level)
         say(
             f"The policy is in {out}. Next:\n"
             f"  qecwitness eval --policy {folder} --level {level}\n"
             f"  qecwitness test {folder}/circuit.stim --decoder {folder}"
         )
-
-    parameters = inspect.signature(_options).parameters.values()
-    vars(run)["__signature__"] = inspect.Signature([p for p in parameters if p.name not in without])
 
 
 _add_stage(

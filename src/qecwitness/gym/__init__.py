@@ -1,12 +1,16 @@
 """The decoding environment: levels, episodes, prompts, rewards, curriculum and evaluation."""
 
-from qecwitness.gym.client import DecoderClient
-from qecwitness.gym.frames import Frame, parse_answer
-from qecwitness.gym.levels import NAMED_LEVELS, Level, load_level
-from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.policies import Policy, open_policy, teacher
-from qecwitness.gym.rewards import WEIGHTS, Score
-from qecwitness.gym.sampling import Sampler, Shots, score_shots
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qecwitness.gym.client import DecoderClient
+    from qecwitness.gym.frames import Frame, parse_answer
+    from qecwitness.gym.levels import NAMED_LEVELS, Level, load_level
+    from qecwitness.gym.messages import Observation, State
+    from qecwitness.gym.policies import Policy, open_policy, teacher
+    from qecwitness.gym.rewards import WEIGHTS, Score
+    from qecwitness.gym.sampling import Sampler, Shots, score_shots
 
 __all__ = [
     "NAMED_LEVELS",
@@ -26,3 +30,12 @@ __all__ = [
     "score_shots",
     "teacher",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `--help` can read `gym.options` without NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    homes = ("frames", "rewards", "levels", "messages", "sampling", "policies", "client")
+    modules = (importlib.import_module(f"{__name__}.{home}") for home in homes)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

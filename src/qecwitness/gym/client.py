@@ -2,17 +2,16 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from qecwitness.errors import InputError
 from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
+from qecwitness.gym.options import Draw
 from qecwitness.gym.remote import RemoteEngine
 from qecwitness.gym.rewards import Score
-from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
 from qecwitness.model.faults import Packed
 
 
@@ -36,30 +35,14 @@ class DecoderClient:
         self.client_id = client_id or secrets.token_hex(16)
         self._engine = Engine(seed=seed) if base_url is None else RemoteEngine(base_url)
 
-    def reset(
-        self,
-        level: "LevelLike | None" = None,
-        *,
-        prompt_style: PromptStyle = DEFAULT_STYLE,
-        distribution: Distribution = DEFAULT_DISTRIBUTION,
-        seed: int | None = None,
-    ) -> Observation:
-        """A new episode, at the curriculum's level unless one is given.
-
-        Equal seeds give equal episodes, which therefore do not count for the curriculum.
-        """
-        return self._engine.reset(self.client_id, 1, level, prompt_style, distribution, seed)[0]
+    def reset(self, level: "LevelLike | None" = None, **options: Any) -> Observation:
+        """A new episode. `options` are `prompt_style`, `distribution` and `seed`, as in `Draw`."""
+        return self.reset_batch(1, level, **options)[0]
 
     def reset_batch(
-        self,
-        count: int,
-        level: "LevelLike | None" = None,
-        *,
-        prompt_style: PromptStyle = DEFAULT_STYLE,
-        distribution: Distribution = DEFAULT_DISTRIBUTION,
-        seed: int | None = None,
+        self, count: int, level: "LevelLike | None" = None, **options: Any
     ) -> list[Observation]:
-        return self._engine.reset(self.client_id, count, level, prompt_style, distribution, seed)
+        return self._engine.reset(count, Draw(self.client_id, level, **options))
 
     def step(self, episode_id: str, text: str) -> Score:
         """Scores an answer, which ends the episode."""
@@ -69,16 +52,9 @@ class DecoderClient:
         """Repeat an id to score a group of answers to one episode."""
         return self._engine.step(episode_ids, texts)
 
-    def sample(
-        self,
-        count: int,
-        level: LevelLike,
-        *,
-        distribution: Distribution = DEFAULT_DISTRIBUTION,
-        seed: int | None = None,
-    ) -> Packed:
+    def sample(self, count: int, level: LevelLike, **options: Any) -> Packed:
         """Packed detection events for a teacher to label. They are no episodes, and cost little."""
-        return self._engine.sample(count, level, distribution, seed)
+        return self._engine.sample(count, Draw(self.client_id, level, **options))
 
     def decode(self, level: LevelLike, syndrome: Sequence[int]) -> str:
         """PyMatching's answer."""

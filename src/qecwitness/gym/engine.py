@@ -13,13 +13,10 @@ from qecwitness.gym.bits import unpack
 from qecwitness.gym.episodes import Episode, EpisodeStore
 from qecwitness.gym.levels import Level, LevelLike, level_key, load_level
 from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.prompts import PromptStyle, check_style
+from qecwitness.gym.options import ANONYMOUS, Distribution, Draw, PromptStyle, check_seed
 from qecwitness.gym.rewards import Score
-from qecwitness.gym.sampling import Distribution, Sampler, check_distribution, check_seed
+from qecwitness.gym.sampling import Sampler
 from qecwitness.model.faults import Packed
-
-ANONYMOUS = ""
-"""The client id shared by callers that give none. It has no curriculum."""
 
 # Enough episodes to spread NumPy's cost per call, and few enough that no one reset waits for long.
 _LOOKAHEAD_BITS = 1 << 16
@@ -33,16 +30,13 @@ class _Stream:
     """Prepares episodes many at a time, however few are asked for."""
 
     def __init__(self, sampler: Sampler, style: PromptStyle, lookahead: int) -> None:
-        self._sampler, self._style, self._lookahead = sampler, style, lookahead
+        self.sampler, self._style, self._lookahead = sampler, style, lookahead
         self._ready: list[_Question] = []
-
-    def events(self, count: int) -> Packed:
-        return self._sampler.take(count).events
 
     def take(self, count: int) -> list[_Question]:
         if len(self._ready) < count:
-            level = self._sampler.level
-            events, flips, matched = self._sampler.take(
+            level = self.sampler.level
+            events, flips, matched = self.sampler.take(
                 max(count - len(self._ready), self._lookahead)
             )
             self._ready += zip(
@@ -80,6 +74,7 @@ class Engine:
         self._secret, self._streams_opened = secret, 0
         # A server never takes text for a path.
         self._key: Callable[[LevelLike], str] = str if find_level else level_key
+        # Bounded, since clients may name any number of surface codes.
         self._level = lru_cache(16)(find_level or load_level)
         self._stream = lru_cache(32)(self._open_stream)
         self._lock = threading.Lock()
@@ -87,28 +82,18 @@ class Engine:
     def level(self, level: LevelLike) -> Level:
         return level if isinstance(level, Level) else self._level(self._key(level))
 
-    def reset(
-        self,
-        client_id: str,
-        count: int,
-        level: "LevelLike | None",
-        prompt_style: PromptStyle,
-        distribution: Distribution,
-        seed: int | None,
-    ) -> list[Observation]:
+    def reset(self, count: int, draw: Draw) -> list[Observation]:
         """Only unseeded training episodes at the client's current level count for promotion."""
-        self._check(count, distribution, seed)
-        check_style(prompt_style)
         with self._lock:
-            client = self.store.client(client_id)
+            stream = self._stream_for(count, draw, draw.prompt_style)
+            questions, chosen = stream.take(count), stream.sampler.level
+            client = self.store.client(draw.client_id)
             curriculum = client.curriculum
-            chosen = self.level(curriculum.level if level is None else level)
-            questions = self._stream_for(chosen, prompt_style, distribution, seed).take(count)
             counts = (
                 chosen.key == curriculum.level
-                and distribution == "training"
-                and seed is None
-                and client_id != ANONYMOUS
+                and draw.distribution == "training"
+                and draw.seed is None
+                and draw.client_id != ANONYMOUS
             )
             tickets = curriculum.issue(count) if counts else repeat(None, count)
             deadline, scorer = self.store.clock() + self.store.lifetime, chosen.scorer
@@ -140,12 +125,9 @@ class Engine:
                     episode.ticket = None
         return scores
 
-    def sample(
-        self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
-    ) -> Packed:
-        self._check(count, distribution, seed)
+    def sample(self, count: int, draw: Draw) -> Packed:
         with self._lock:
-            return self._stream_for(self.level(level), "compact", distribution, seed).events(count)
+            return self._stream_for(count, draw, "compact").sampler.take(count).events
 
     def decode(self, level: LevelLike, syndromes: Sequence[Sequence[int]]) -> list[str]:
         with self._lock:
@@ -168,18 +150,18 @@ class Engine:
         with self._lock:
             self.store.close(client_id)
 
-    def _check(self, count: int, distribution: Distribution, seed: int | None) -> None:
-        check_distribution(distribution)
-        check_seed(seed)
+    def level_of(self, draw: Draw) -> Level:
+        if draw.level is None:
+            return self.level(self.store.peek(draw.client_id).curriculum.level)
+        return self.level(draw.level)
+
+    def _stream_for(self, count: int, draw: Draw, style: PromptStyle) -> _Stream:
         if not 0 < count <= self.store.capacity:
             raise InputError(f"count={count} is out of range. Ask for 1 to {self.store.capacity}.")
-
-    def _stream_for(
-        self, level: Level, style: PromptStyle, distribution: Distribution, seed: int | None
-    ) -> _Stream:
-        if seed is None:
-            return self._stream(level, style, distribution)
-        return _Stream(Sampler(level, distribution, self._mix(seed)), style, 0)
+        level = self.level_of(draw)
+        if draw.seed is None:
+            return self._stream(level, style, draw.distribution)
+        return _Stream(Sampler(level, draw.distribution, self._mix(draw.seed)), style, 0)
 
     def _open_stream(self, level: Level, style: PromptStyle, distribution: Distribution) -> _Stream:
         self._streams_opened += 1

@@ -19,7 +19,7 @@ from qecwitness.gym.levels import Level, LevelLike, load_level
 from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS
 from qecwitness.gym.policies import DecoderPolicy, Policy, RandomPolicy, teacher
 from qecwitness.gym.rewards import WEIGHTS, Score
-from qecwitness.gym.sampling import Sampler, check_seed, score_shots
+from qecwitness.gym.sampling import Sampler, score_shots
 from qecwitness.model.faults import Packed
 from qecwitness.reference.optimal import as_indices
 
@@ -108,7 +108,6 @@ def evaluate(
     """
     if episodes < 1:
         raise InputError(f"episodes={episodes} would measure nothing. Ask for 1 or more.")
-    check_seed(seed)
     started = time.monotonic()
     level = client.level(level) if client else load_level(level)
     sampler, seeds = Sampler(level, "natural", seed), np.random.default_rng(seed)

@@ -6,15 +6,15 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from qecwitness.errors import InputError, UnsupportedModelError, did_you_mean
+from qecwitness.errors import UnsupportedModelError
 from qecwitness.gym.bits import pack, to_ints
 from qecwitness.gym.frames import Frame
 from qecwitness.gym.levels import Level
 from qecwitness.gym.matching import matching_decoder
+from qecwitness.gym.options import TEACHERS, require_one_of
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import Packed
 
-TEACHERS = ("best", "optimal", "pymatching", "pymatching-correlated")
 BASELINES = ("zeros", "random", "pymatching", "pymatching-correlated", "optimal")
 
 
@@ -59,17 +59,9 @@ class RandomPolicy:
         return list(map(str, map(Frame, to_ints(pack(x)), to_ints(pack(z)))))
 
 
-def check_teacher(name: str) -> None:
-    if name not in TEACHERS:
-        raise InputError(
-            f"teacher={name!r} is unknown.{did_you_mean(name, TEACHERS)} "
-            f"Use one of {', '.join(TEACHERS)}."
-        )
-
-
 def teacher(level: Level, name: str = "best") -> DecoderPolicy:
     """A reference decoder. The best is the optimum, else correlated matching, else plain."""
-    check_teacher(name)
+    require_one_of(TEACHERS, "teacher", name)
     if name == "optimal" or (name == "best" and level.has_optimum):
         return DecoderPolicy(level.optimum.predict)
     if name == "pymatching-correlated":

@@ -2,22 +2,18 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
 from qecwitness.gym.bits import unpack
 from qecwitness.gym.effects import Effects
 from qecwitness.gym.geometry import Detector, Geometry
+from qecwitness.gym.options import STYLES, Draw, PromptStyle, require_one_of
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import Packed
 
-PromptStyle = Literal["geometry", "compact", "parity"]
-DEFAULT_STYLE: PromptStyle = "geometry"
 END_OF_COMPACT_PROMPT = "="
-_STYLES = get_args(PromptStyle)
 
 _FLIPPED_BY = {"Z": "X or Y", "X": "Z or Y", "Y": "X or Z"}
 
@@ -31,8 +27,8 @@ class Prompter:
         self._events = _words(map(_event, geometry.detectors))
         self._checks = _words(check.name for check in geometry.checks if check.read_out)
 
-    def __call__(self, events: Packed, style: PromptStyle = DEFAULT_STYLE) -> list[str]:
-        check_style(style)
+    def __call__(self, events: Packed, style: PromptStyle = Draw.prompt_style) -> list[str]:
+        require_one_of(STYLES, "prompt_style", style)
         if style != "geometry":
             tokens = _join_fired(events, self._tokens, "")
             if style == "parity":
@@ -53,11 +49,6 @@ class Prompter:
         """Every word that a compact or a parity prompt can have. None has a word twice."""
         checks: list[str] = self._checks.tolist() if style == "parity" else []
         return [self.tag, *map(str.strip, self._tokens), *checks, END_OF_COMPACT_PROMPT]
-
-
-def check_style(style: str) -> None:
-    if style not in _STYLES:
-        raise InputError(f"prompt_style={style!r} is unknown. Use one of {_STYLES}.")
 
 
 def _words(words: Iterable[str]) -> NDArray[np.object_]:

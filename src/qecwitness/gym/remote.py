@@ -13,9 +13,8 @@ from qecwitness.gym import keys
 from qecwitness.gym.episodes import UnknownEpisodeError
 from qecwitness.gym.levels import Level, LevelLike, level_key
 from qecwitness.gym.messages import Observation, ServedLevel, State
-from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.options import Draw
 from qecwitness.gym.rewards import Score
-from qecwitness.gym.sampling import Distribution
 from qecwitness.model.faults import Packed
 from qecwitness.model.target import parse_stim
 
@@ -46,34 +45,14 @@ class RemoteEngine:
             self._levels[served.key] = Level(served.name, circuit, served.spec)
         return self._levels[served.key]
 
-    def reset(
-        self,
-        client_id: str,
-        count: int,
-        level: "LevelLike | None",
-        prompt_style: PromptStyle,
-        distribution: Distribution,
-        seed: int | None,
-    ) -> list[Observation]:
-        return self._post(
-            "/batch/reset",
-            list[Observation],
-            client_id=client_id,
-            count=count,
-            level=None if level is None else _name(level),
-            prompt_style=prompt_style,
-            distribution=distribution,
-            seed=seed,
-        )
+    def reset(self, count: int, draw: Draw) -> list[Observation]:
+        return self._post("/batch/reset", list[Observation], count=count, **_fields(draw))
 
     def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
         return self._post("/batch/step", list[Score], episode_ids=episode_ids, texts=texts)
 
-    def sample(
-        self, count: int, level: LevelLike, distribution: Distribution, seed: int | None
-    ) -> Packed:
-        fields = {"count": count, "level": _name(level), "distribution": distribution, "seed": seed}
-        data = self._post("/batch/sample", bytearray, **fields)
+    def sample(self, count: int, draw: Draw) -> Packed:
+        data = self._post("/batch/sample", bytearray, count=count, **_fields(draw))
         return np.frombuffer(data, np.uint8).reshape(count, -1)
 
     def decode(self, level: LevelLike, syndromes: Sequence[Sequence[int]]) -> list[str]:
@@ -113,6 +92,12 @@ class RemoteEngine:
                 f"{self._url} answered {path} with status {response.status_code} and "
                 f"{response.text[:200]!r}. Check that it is a qecwitness server."
             ) from None
+
+
+def _fields(draw: Draw) -> dict[str, Any]:
+    """Those that differ from the defaults, which the server has too."""
+    named = vars(draw) | {"level": None if draw.level is None else _name(draw.level)}
+    return {name: value for name, value in named.items() if value != getattr(Draw, name)}
 
 
 def _name(level: LevelLike) -> str:

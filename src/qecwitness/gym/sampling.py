@@ -1,17 +1,15 @@
 """Fresh shots from Stim, as they come or selected to be worth learning from."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
+from qecwitness.gym.options import DISTRIBUTIONS, Distribution, Draw, check_seed, require_one_of
 from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
-
-Distribution = Literal["training", "natural"]
-DEFAULT_DISTRIBUTION: Distribution = "training"
 
 NATURAL_SHARE = 0.1
 """Of training episodes. The rest have a non-zero net syndrome, half in PyMatching's class 0."""
@@ -31,28 +29,13 @@ class Shots(NamedTuple):
     matched: Packed
 
 
-def check_distribution(distribution: str) -> None:
-    if distribution not in get_args(Distribution):
-        raise InputError(
-            f"distribution={distribution!r} is unknown. Use one of {get_args(Distribution)}."
-        )
-
-
-def check_seed(seed: int | None) -> None:
-    if seed is not None and seed < 0:
-        raise InputError(f"seed={seed} is negative. Use 0 or more.")
-
-
 class Sampler:
     """An endless stream of independent shots. Without a seed, the system's entropy seeds it."""
 
     def __init__(
-        self,
-        level: Level,
-        distribution: Distribution = DEFAULT_DISTRIBUTION,
-        seed: int | None = None,
+        self, level: Level, distribution: Distribution = Draw.distribution, seed: int | None = None
     ) -> None:
-        check_distribution(distribution)
+        require_one_of(DISTRIBUTIONS, "distribution", distribution)
         check_seed(seed)
         self.level, self._distribution = level, distribution
         self._random = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Imports the training libraries, and quotes their errors."""
+"""Imports the training libraries, names what they may run, and quotes their errors."""
 
 import logging
 import os
@@ -6,7 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qecwitness.errors import MissingExtraError
+from qecwitness.errors import InputError, MissingExtraError
+
+ATTENTIONS = ("eager", "sdpa", "flex_attention", *(f"flash_attention_{n}" for n in (2, 3, 4)))
+"""Those that are installed code. Transformers takes other names for code on the Hub."""
 
 
 @contextmanager
@@ -35,6 +38,14 @@ def import_bitsandbytes() -> None:
         del sys.modules["kernels"]
         if kernels is not None:
             sys.modules["kernels"] = kernels
+
+
+def check_attention(attention: object, where: str) -> None:
+    if attention is not None and attention not in ATTENTIONS:
+        raise InputError(
+            f"{where} asks for attention={attention!r}, and code is never fetched for a model. "
+            f"Change it to one of {', '.join(ATTENTIONS)}."
+        )
 
 
 def first_line(error: Exception) -> str:

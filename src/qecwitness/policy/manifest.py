@@ -7,15 +7,14 @@ import msgspec
 from qecwitness.errors import InputError
 from qecwitness.files import decode_versioned, read_text_file, write_atomically
 from qecwitness.gym.levels import Level
-from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.options import PromptStyle
 from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.target import read_stim_file
+from qecwitness.policy.libraries import check_attention
 
 FORMAT = 1
 MANIFEST_FILE = "policy.json"
 CIRCUIT_FILE = "circuit.stim"
-ATTENTIONS = ("eager", "sdpa", "flex_attention", *(f"flash_attention_{n}" for n in (2, 3, 4)))
-"""Those that are installed code. Transformers takes other names for code on the Hub."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,7 +25,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         surface: that level's distance, rounds, p and basis, unless it is a user's circuit.
         base: the pretrained model that it came from; None for one trained from scratch.
         lora_rank: 0 if the folder holds all weights, and not an adapter for `base`.
-        attention: one of `ATTENTIONS`, or None for Transformers' default.
+        attention: one of `libraries.ATTENTIONS`, or None for Transformers' default.
     """
 
     format: int = FORMAT
@@ -37,14 +36,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     lora_rank: int = 0
     load_in_4bit: bool = False
     attention: str | None = None
-
-
-def check_attention(attention: object, where: str) -> None:
-    if attention is not None and attention not in ATTENTIONS:
-        raise InputError(
-            f"{where} asks for attention={attention!r}, and code is never fetched for a model. "
-            f"Change it to one of {', '.join(ATTENTIONS)}."
-        )
 
 
 def write_manifest(folder: Path, manifest: Manifest, level: Level) -> None:

@@ -22,8 +22,7 @@ from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
 from transformers.utils.hub import cached_file
 
 from qecwitness.errors import InputError
-from qecwitness.policy.libraries import import_bitsandbytes
-from qecwitness.policy.manifest import check_attention
+from qecwitness.policy.libraries import check_attention, import_bitsandbytes
 
 _ADAPTER_FILE = "adapter_model.safetensors"
 _ADAPTER_CONFIG = "adapter_config.json"

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from qecwitness.policy.manifest import MANIFEST_FILE, Manifest, read_manifest
 from qecwitness.report.console import complain
 from qecwitness.train import folder, recipes
 from qecwitness.train.logs import METRICS_FILE, Record, open_wandb, read_records
+from qecwitness.train.recipes import LaunchOptions
 from qecwitness.train.schedule import LevelSchedule, path_to
 from qecwitness.train.witnesses import with_missed_single_faults, witness_events
 
@@ -38,45 +39,33 @@ class TrainingResult(NamedTuple):
 
 
 def train(
-    stage: recipes.Stage,
-    level: LevelLike,
-    out: str | os.PathLike[str],
-    *,
-    preset: str | None = None,
-    witnesses: Sequence[str | os.PathLike[str]] = (),
-    url: str | None = None,
-    wandb: str | None = None,
-    threads: int | None = None,
-    **options: Any,
+    stage: recipes.Stage, level: LevelLike, out: str | os.PathLike[str], **options: Any
 ) -> TrainingResult:
     """Trains a policy into `out`. The same call again resumes a run that was cut short.
 
     Args:
         stage: "sft" or "grpo".
-        witnesses: files that `qecwitness test` wrote, or folders of them, to rehearse.
-        url: a running `qecwitness serve` to take episodes from.
-        wandb: a Weights & Biases project to report to as well.
-        threads: torch's threads; by default one for each 64 of a small model's width, else all.
-        options: fields of `recipes.Recipe`, such as `model` and `steps`. None is the default.
+        options: fields of `recipes.Recipe` and `recipes.LaunchOptions`. None is the default.
     """
     began, out = (time.monotonic(), time.process_time()), Path(out).expanduser()
-    if threads is not None and threads < 1:
-        raise InputError(f"threads={threads} is out of range. Give 1 or more.")
-    given = recipes.with_preset(preset, options)
+    launch = LaunchOptions(**{f.name: options.pop(f.name, None) for f in fields(LaunchOptions)})
+    if launch.threads is not None and launch.threads < 1:
+        raise InputError(f"threads={launch.threads} is out of range. Give 1 or more.")
+    given = recipes.with_preset(launch.preset, options)
     given["model"] = model = os.fspath(given["model"])
     # A folder that happens to be called "small" is a model like any other, if it is asked for.
     if os.path.isdir(model) and (model != recipes.SMALL or options.get("model")):
         given["model"] = os.path.realpath(model)  # so that it is the same from any folder
     start, start_level = _find_start(given["model"])
     with ExitStack() as stack:
-        client = stack.enter_context(DecoderClient(url))
+        client = stack.enter_context(DecoderClient(launch.url))
         target = client.level(level)
         kept = folder.earlier_defaults(out)
         recipe = recipes.resolve(stage, target, start and start[1], given, kept)
         if recipe.teacher != "best":
             teacher(target, recipe.teacher)  # refuses a level that it cannot decode
         client.sample(_TRIAL_EPISODES, target, seed=0)  # refuses one that cannot be balanced
-        events = witness_events(list(map(Path, witnesses)), target)
+        events = witness_events(list(map(Path, launch.witnesses or ())), target)
         settings = msgspec.to_builtins(recipe) | {
             "level": target.name,
             "circuit": target.digest,
@@ -104,7 +93,7 @@ def train(
             available if manifest.base else language_model.model.config.n_embd // _WIDTH_PER_THREAD
         )
         stack.callback(torch.set_num_threads, available)
-        torch.set_num_threads(threads or max(1, min(available, useful)))
+        torch.set_num_threads(launch.threads or max(1, min(available, useful)))
         if len(events):
             if start_level and not level_difference(start_level, target):
                 policy = TrainedPolicy(recipe.model, manifest, target, language_model)
@@ -113,7 +102,7 @@ def train(
                 events = with_missed_single_faults(events, target, policy.predict, taught)
             complain(f"Syndromes to rehearse: {len(events)}")
         stack.enter_context(folder.claim(out, settings, sorted(given)))
-        wandb_run = stack.enter_context(open_wandb(wandb, out, settings)) if wandb else None
+        wandb_run = launch.wandb and stack.enter_context(open_wandb(launch.wandb, out, settings))
         schedule = LevelSchedule(levels, recipe.steps)
         fit(
             TrainingRun(recipe, out, manifest, language_model, client, schedule, events),

@@ -1,15 +1,20 @@
-"""Every setting of a run, and the defaults for each kind of model."""
+"""Every option of a run, and its default for each kind of model. This imports no NumPy."""
 
 import math
-from typing import Any, Literal
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
-from qecwitness.errors import InputError, did_you_mean
-from qecwitness.gym.levels import Level
-from qecwitness.gym.policies import check_teacher
-from qecwitness.gym.prompts import PromptStyle
-from qecwitness.policy.manifest import Manifest, check_attention
+from qecwitness.errors import InputError
+from qecwitness.gym.options import TEACHERS, PromptStyle, require_one_of
+from qecwitness.options import Help
+from qecwitness.policy.libraries import check_attention
+
+if TYPE_CHECKING:
+    from qecwitness.gym.levels import Level
+    from qecwitness.policy.manifest import Manifest
 
 Stage = Literal["sft", "grpo"]
 SMALL = "small"
@@ -18,38 +23,54 @@ SMALL = "small"
 HEAD_SIZE = 32
 """The width of each attention head of the small model."""
 
-
-class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """All that decides a run's result. docs/training.md explains each field."""
-
-    stage: Stage
-    model: str
-    steps: int
-    batch_size: int
-    learning_rate: float
-    prompt_style: PromptStyle
-    eval_episodes: int
-    accumulate: int = 1
-    seed: int = 0
-    curriculum: bool = True
-    teacher: str = "best"
-    width: int = 96
-    layers: int = 3
-    lora_rank: int = 0
-    load_in_4bit: bool = False
-    attention: str | None = None
-    generations: int = 8
-    beta: float = 0.02
-    temperature: float = 1.0
+_MODEL = (
+    "A Hugging Face causal model, or a trained policy, by id or folder. "
+    "By default a small model is trained from scratch."
+)
+_PRESET = "qubit-medic: Qwen2.5-3B-Instruct, 4-bit, LoRA r=16, for a 14 GB GPU."
+_WITNESSES = "A witness from `test`, or a folder of them, to rehearse. May be repeated."
 
 
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """All that decides a run's result. The defaults are those of SFT on a new small model."""
+
+    stage: Stage = "sft"
+    model: Annotated[str, Help(_MODEL)] = SMALL
+    teacher: Annotated[str, Help(f"One of {', '.join(TEACHERS)}.")] = "best"
+    generations: Annotated[int, Help("Completions of each prompt.")] = 8
+    beta: Annotated[float, Help("The weight of the KL penalty.")] = 0.02
+    temperature: Annotated[float, Help("For sampling completions.")] = 1.0
+    steps: Annotated[int, Help("Optimizer steps. 0 saves it untrained.")] = 8000
+    batch_size: Annotated[int, Help("Examples or completions in a pass.")] = 192
+    accumulate: Annotated[int, Help("Forward passes in one step.")] = 1
+    learning_rate: Annotated[float, Help("The peak of the schedule.")] = 3e-3
+    seed: Annotated[int, Help("Seeds the weights and the episodes.")] = 0
+    curriculum: Annotated[bool, Help("Pass the easier named levels first.")] = True
+    prompt_style: Annotated[PromptStyle, Help("geometry is for a pretrained model.")] = "compact"
+    lora_rank: Annotated[int, Help("16 for a pretrained model. 0 trains all weights.")] = 0
+    # Left open, so that the command has --no-load-in-4bit to override a preset with.
+    load_in_4bit: Annotated[bool | None, Help("Quantize the frozen base model.")] = None
+    attention: Annotated[str | None, Help("eager, sdpa, flash_attention_2, ...")] = "eager"
+    width: Annotated[int, Help("The hidden size of a new small model.")] = 96
+    layers: Annotated[int, Help("The layers of a new small model.")] = 3
+    eval_episodes: Annotated[int, Help("Held-out episodes to monitor on.")] = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchOptions:
+    """The options that a run's folder does not record as they are given."""
+
+    preset: Annotated[str | None, Help(_PRESET)] = None
+    witnesses: Annotated[list[Path] | None, Help(_WITNESSES)] = None
+    url: Annotated[str | None, Help("Take episodes from this `qecwitness serve`.")] = None
+    wandb: Annotated[str | None, Help("Report to this Weights & Biases project.")] = None
+    threads: Annotated[int | None, Help("CPU threads: 1 per 64 of --width, else all.")] = None
+
+
+# Where the defaults differ from those of Recipe.
 _Defaults = dict[Stage, dict[str, Any]]
-
-_SMALL = {"prompt_style": "compact", "attention": "eager", "eval_episodes": 2000}
-_NEW_SMALL: _Defaults = {
-    "sft": {"steps": 8000, "batch_size": 192, "learning_rate": 3e-3},
-    "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 1e-3},
-}
+NEW_SMALL: _Defaults = {"sft": {}, "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 1e-3}}
 _LARGE_LEVEL = {
     "steps": 24_000,
     "batch_size": 384,
@@ -59,10 +80,10 @@ _LARGE_LEVEL = {
     "prompt_style": "parity",
 }
 _TRAINED_SMALL: _Defaults = {
-    "sft": {"steps": 1000, "batch_size": 192, "learning_rate": 5e-4},
-    "grpo": {"steps": 300, "batch_size": 256, "learning_rate": 2e-4},
+    "sft": {"steps": 1000, "learning_rate": 5e-4},
+    "grpo": NEW_SMALL["grpo"] | {"learning_rate": 2e-4},
 }
-_PRETRAINED = {"prompt_style": "geometry", "lora_rank": 16, "eval_episodes": 32}
+_PRETRAINED = {"prompt_style": "geometry", "attention": None, "lora_rank": 16, "eval_episodes": 32}
 _PRETRAINED_STAGES: _Defaults = {
     "sft": {"steps": 500, "batch_size": 8, "learning_rate": 2e-4},
     "grpo": {"steps": 200, "batch_size": 8, "learning_rate": 2e-5, "generations": 4},
@@ -97,17 +118,18 @@ _LEAST = {
 
 def with_preset(preset: str | None, options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, over those of the preset."""
-    if preset is not None and preset not in PRESETS:
-        raise InputError(
-            f"preset={preset!r} is unknown.{did_you_mean(preset, PRESETS)} "
-            f"Use one of: {', '.join(PRESETS)}."
-        )
+    if preset is not None:
+        require_one_of(PRESETS, "preset", preset)
     given = {name: value for name, value in options.items() if value is not None}
     return {"model": SMALL} | (PRESETS[preset] if preset else {}) | given
 
 
 def resolve(
-    stage: Stage, level: Level, start: Manifest | None, given: dict[str, Any], kept: dict[str, Any]
+    stage: Stage,
+    level: "Level",
+    start: "Manifest | None",
+    given: dict[str, Any],
+    kept: dict[str, Any],
 ) -> Recipe:
     """Fills in the defaults.
 
@@ -115,17 +137,19 @@ def resolve(
         start: the manifest of `model`, if that is a trained policy.
         kept: the defaults that a run to be resumed began with, which a release may have changed.
     """
-    if stage not in _NEW_SMALL:
-        raise InputError(f"stage={stage!r} is unknown. Use 'sft' or 'grpo'.")
+    require_one_of(NEW_SMALL, "stage", stage)
+    defaults = asdict(Recipe(load_in_4bit=False))
+    for name in given:
+        require_one_of(defaults, "option", name)
     new = given["model"] == SMALL
     small = new or (start is not None and start.base is None)
     if new:
         large = _LARGE_LEVEL if stage == "sft" and not level.has_optimum else {}
-        defaults = _SMALL | _NEW_SMALL[stage] | large
+        defaults |= NEW_SMALL[stage] | large
     elif small:
-        defaults = _SMALL | _TRAINED_SMALL[stage]
+        defaults |= _TRAINED_SMALL[stage]
     else:
-        defaults = _PRETRAINED | _PRETRAINED_STAGES[stage]
+        defaults |= _PRETRAINED | _PRETRAINED_STAGES[stage]
     if start is not None:
         inherited = ("prompt_style", "lora_rank", "load_in_4bit", "attention")
         defaults |= {name: getattr(start, name) for name in inherited}
@@ -161,7 +185,7 @@ def _check_ranges(recipe: Recipe) -> None:
             raise InputError(f"{name}={value} is out of range. Give a number above 0.")
     if recipe.width % HEAD_SIZE:
         raise InputError(f"width={recipe.width} cannot be split. Give a multiple of {HEAD_SIZE}.")
-    check_teacher(recipe.teacher)
+    require_one_of(TEACHERS, "teacher", recipe.teacher)
     check_attention(recipe.attention, "The run")
     completions = recipe.batch_size * recipe.accumulate
     if recipe.stage == "grpo" and completions % recipe.generations:

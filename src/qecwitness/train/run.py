@@ -108,7 +108,7 @@ def open_model(
         prompt_style=recipe.prompt_style,
         base=start[1].base if start else None if recipe.model == SMALL else recipe.model,
         lora_rank=recipe.lora_rank,
-        load_in_4bit=recipe.load_in_4bit,
+        load_in_4bit=bool(recipe.load_in_4bit),
         attention=recipe.attention,
     )
     if start:

@@ -8,7 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
-from qecwitness.gym.prompts import PromptStyle
+from qecwitness.gym.options import PromptStyle
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.policy.language_model import LanguageModel
 from qecwitness.policy.safety import no_fetched_code

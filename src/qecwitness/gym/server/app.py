@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -20,6 +21,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 from qecwitness.gym.levels import LevelLike
+from qecwitness.gym.options import Draw, ServerOptions
 from qecwitness.gym.server import environment
 from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.routes import build_router
@@ -29,21 +31,14 @@ MAX_BODY_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 1 << 20
 
 
-def create_app(
-    levels: Sequence[LevelLike] = (),
-    *,
-    max_episodes: int = 32_768,
-    episode_seconds: float = 3600,
-    max_sessions: int = 256,
-) -> FastAPI:
-    """`levels` are offered beside the named ones."""
-    if min(max_episodes, max_sessions) < 1 or not episode_seconds > 0:
-        raise InputError("The limits on episodes, their seconds and sessions must be above 0.")
+def create_app(levels: Sequence[LevelLike] = (), **options: Any) -> FastAPI:
+    """`levels` are offered beside the named ones. `options` are those of `ServerOptions`."""
+    limits = ServerOptions(**options)
     catalogue = Catalogue(levels)
-    store = EpisodeStore(max_episodes, episode_seconds)
+    store = EpisodeStore(limits.max_episodes, limits.episode_seconds)
     engine = Engine(secret=secrets.token_bytes(32), store=store, find_level=catalogue)
     for name in catalogue.levels:  # so that no client waits for a first use
-        engine.reset("warm-up", 1, name, "geometry", "natural", 0)
+        engine.reset(1, Draw("warm-up", name, distribution="natural", seed=0))
     engine.close("warm-up")
 
     # OpenEnv reads the version here as that of its protocol.
@@ -54,7 +49,10 @@ def create_app(
         environment.StepObservation,
         reset_observation_cls=environment.ResetObservation,
         state_cls=environment.DecodingState,
-        concurrency_config=ConcurrencyConfig(max_concurrent_envs=max_sessions, session_timeout=600),
+        concurrency_config=ConcurrencyConfig(
+            max_concurrent_envs=limits.max_sessions,
+            session_timeout=600,  # so that abandoned sessions give up their places
+        ),
         env_name="qecwitness",
     ).register_routes(app)
     # OpenEnv's /state cannot be told whose state is wanted.
@@ -67,7 +65,7 @@ def create_app(
     return app
 
 
-def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
+def serve(app: FastAPI, host: str = ServerOptions.host, port: int = ServerOptions.port) -> None:
     """Runs until interrupted. Port 0 takes any free port; the address goes to standard error."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # asyncio turns off Nagle's algorithm only on sockets that name their protocol.
@@ -76,7 +74,7 @@ def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
         try:
             listener.bind((host, port))
             listener.listen()
-        except (OSError, TypeError) as error:  # the second is for a host that is no name
+        except (OSError, OverflowError, TypeError) as error:  # or no port, or no name at all
             raise InputError(
                 f"Cannot listen on {host}:{port}: {error}. Change --port or --host."
             ) from None
@@ -87,8 +85,8 @@ def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 7860) -> None:
             log_level="warning",
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=3,
+            timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection
+            timeout_graceful_shutdown=3,  # an open session must not hold up Ctrl-C
         )
         uvicorn.Server(config).run([listener])
 
@@ -121,6 +119,5 @@ async def _refuse(_: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         cause, status = error.detail, error.status_code
     if isinstance(cause, list):
-        problems = [f"{'.'.join(map(str, e['loc']))[:80]}: {e['msg']}" for e in cause[:5]]
-        cause = f"{'; '.join(problems)}. See /docs for the fields."
+        cause = environment.describe_problems(cause)
     return Response(json.dumps({"detail": cause}), status, media_type="application/json")

@@ -4,33 +4,37 @@ OpenEnv builds one of these for each WebSocket session and for each single HTTP 
 nothing: episodes and curricula live in the engine that they share.
 """
 
+from collections.abc import Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import asdict
 from openenv.core.env_server import interfaces, types
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from qecwitness.errors import InputError
-from qecwitness.gym.engine import ANONYMOUS, Engine
-from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
-from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
+from qecwitness.gym.engine import Engine
+from qecwitness.gym.options import ANONYMOUS, Draw
 
 session_client: ContextVar[str] = ContextVar("session_client", default=ANONYMOUS)
 """The client id of the WebSocket connection being served, if any."""
 
-MAX_NAME_CHARS = 300  # the longest file name, and a digest
-_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
+Name = Annotated[str, Field(max_length=300)]  # the longest file name, and a digest
 
 
-class _ResetOptions(msgspec.Struct, forbid_unknown_fields=True):
-    level: _Name | None = None
-    prompt_style: PromptStyle = DEFAULT_STYLE
-    distribution: Distribution = DEFAULT_DISTRIBUTION
-    seed: int | None = None
-    client_id: _Name | None = None
-    episode_id: _Name | None = None  # OpenEnv may offer one; a chosen id could be guessed
+@dataclass
+class ServedDraw(Draw):
+    """Which episodes a client asks for. With no level, they are of its curriculum's."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+    client_id: Name = ANONYMOUS
+    level: Name | None = None
+
+
+_DRAWS = TypeAdapter(ServedDraw)
 
 
 class DecodingAction(types.Action):  # type: ignore[misc]
@@ -66,6 +70,12 @@ class DecodingState(types.State):  # type: ignore[misc]
     curriculum: dict[str, Any]
 
 
+def describe_problems(problems: Sequence[Any]) -> str:
+    """Pydantic's errors in one sentence, without the input that they quote."""
+    causes = [f"{'.'.join(map(str, e['loc']))[:80]}: {e['msg']}" for e in problems[:5]]
+    return f"{'; '.join(causes)}. See /docs for the fields."
+
+
 def state_of(engine: Engine, client_id: str, episode_id: str | None = None) -> DecodingState:
     return DecodingState(episode_id=episode_id, **msgspec.to_builtins(engine.state(client_id)))
 
@@ -80,22 +90,15 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
         self._episode_id: str | None = None
 
     def reset(self, /, **fields: Any) -> ResetObservation:
+        fields.pop("episode_id", None)  # OpenEnv may offer one; a chosen id could be guessed
+        if fields.get("client_id") in (None, ANONYMOUS):
+            fields["client_id"] = self._client_id or session_client.get()
         try:
-            options = msgspec.convert(fields, _ResetOptions)
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise InputError(
-                f"{str(error)[:200]}. Reset takes level, prompt_style (geometry, compact or "
-                "parity), distribution (training or natural), seed and client_id."
-            ) from None
-        self._client_id = options.client_id or self._client_id or session_client.get()
-        (observation,) = self._engine.reset(
-            self._client_id,
-            1,
-            options.level,
-            options.prompt_style,
-            options.distribution,
-            options.seed,
-        )
+            draw = _DRAWS.validate_python(fields)
+        except ValidationError as error:
+            raise InputError(describe_problems(error.errors())) from None
+        self._client_id = draw.client_id
+        (observation,) = self._engine.reset(1, draw)
         self._episode_id = observation.episode_id
         return ResetObservation(**asdict(observation))
 

@@ -1,5 +1,6 @@
 """The routes beyond OpenEnv's own: the baseline, batches, levels and the page."""
 
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated
 
@@ -9,14 +10,12 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from qecwitness.errors import InputError
-from qecwitness.gym.engine import ANONYMOUS, Engine
+from qecwitness.gym.engine import Engine
 from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS, ServedLevel
-from qecwitness.gym.prompts import DEFAULT_STYLE, PromptStyle
-from qecwitness.gym.sampling import DEFAULT_DISTRIBUTION, Distribution
+from qecwitness.gym.options import ANONYMOUS
 from qecwitness.gym.server.catalogue import Catalogue
-from qecwitness.gym.server.environment import MAX_NAME_CHARS, DecodingState, state_of
+from qecwitness.gym.server.environment import DecodingState, Name, ServedDraw, state_of
 
-_Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
 _Batched = Field(max_length=MAX_BATCH, fail_fast=True)
 _Bits = Annotated[list[int], Field(fail_fast=True)]
 
@@ -26,25 +25,18 @@ class _Request(BaseModel):
 
 
 class Decode(_Request):
-    level: _Name
+    level: Name
     syndrome: _Bits
 
 
 class BatchDecode(_Request):
-    level: _Name
+    level: Name
     syndromes: Annotated[list[_Bits], _Batched]
 
 
-class BatchSample(_Request):
+@dataclass(kw_only=True)
+class BatchDraw(ServedDraw):
     count: Annotated[int, Field(ge=1, le=MAX_BATCH)]
-    level: _Name | None = None
-    client_id: _Name = ANONYMOUS
-    distribution: Distribution = DEFAULT_DISTRIBUTION
-    seed: int | None = None
-
-
-class BatchReset(BatchSample):
-    prompt_style: PromptStyle = DEFAULT_STYLE
 
 
 class BatchStep(_Request):
@@ -61,13 +53,13 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
     router = APIRouter(tags=["Decoding"])
     page = files(__package__).joinpath("play.html").read_text(encoding="utf-8")
 
-    def level_of(batch: BatchSample) -> str:
-        name = (
-            engine.state(batch.client_id).curriculum.level if batch.level is None else batch.level
-        )
-        if batch.count > (most := MAX_BATCH_BITS // engine.level(name).num_detectors):
-            raise InputError(f"count={batch.count} is too many for {name}. Ask for at most {most}.")
-        return name
+    def count_of(batch: BatchDraw) -> int:
+        level = engine.level_of(batch)
+        if batch.count > (most := MAX_BATCH_BITS // level.num_detectors):
+            raise InputError(
+                f"count={batch.count} is too many for {level.name}. Ask for at most {most}."
+            )
+        return batch.count
 
     @router.get("/", include_in_schema=False)
     @router.get("/web", include_in_schema=False)
@@ -87,7 +79,7 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
         return state_of(engine, client_id)
 
     @router.get("/level")
-    async def level(name: _Name) -> Response:
+    async def level(name: Name) -> Response:
         """A level's Stim circuit, and the names and places of its qubits, checks and detectors."""
         found = engine.level(name)
         served = ServedLevel(found.name, found.key, str(found.circuit), found.spec)
@@ -104,10 +96,9 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
         return _json(engine.decode(request.level, request.syndromes))
 
     @router.post("/batch/reset")
-    async def reset_batch(batch: BatchReset) -> Response:
+    async def reset_batch(batch: BatchDraw) -> Response:
         """A list of observations."""
-        options = batch.prompt_style, batch.distribution, batch.seed
-        return _json(engine.reset(batch.client_id, batch.count, level_of(batch), *options))
+        return _json(engine.reset(count_of(batch), batch))
 
     @router.post("/batch/step")
     async def step_batch(batch: BatchStep) -> Response:
@@ -115,9 +106,8 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
         return _json(engine.step(batch.episode_ids, batch.texts))
 
     @router.post("/batch/sample")
-    async def sample(batch: BatchSample) -> Response:
+    async def sample(batch: BatchDraw) -> Response:
         """Base64 of bit-packed syndromes, in Stim's b8 format. They open no episodes."""
-        events = engine.sample(batch.count, level_of(batch), batch.distribution, batch.seed)
-        return _json(events.tobytes())
+        return _json(engine.sample(count_of(batch), batch).tobytes())
 
     return router
