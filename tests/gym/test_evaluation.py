@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from qecwitness.cli.main import build_app
 from qecwitness.errors import InputError
 from qecwitness.gym import DecoderClient, load_level, open_policy, teacher
-from qecwitness.gym.evaluation import evaluate, exact_error_rate
+from qecwitness.gym.evaluation import evaluate
 from qecwitness.gym.policies import ConstantPolicy
 
 NOISY = "d=3,rounds=2,p=0.008"
@@ -42,8 +42,9 @@ def test_the_sampled_rate_agrees_with_the_exact_sum(name):
 
 def test_a_short_sum_brackets_the_whole_one():
     policy = teacher(load_level(NOISY), "pymatching")
-    low, high = exact_error_rate(policy, NOISY, 100)
-    assert low < exact_error_rate(policy, NOISY, 1 << 16)[0] < high
+    short, whole = (evaluate(policy, NOISY, episodes=1, exact_syndromes=n) for n in (100, 1 << 16))
+    low, high = short.optimum.policy_error_rate
+    assert low < whole.optimum.policy_error_rate[0] < high
 
 
 def test_unparseable_text_is_always_an_error():

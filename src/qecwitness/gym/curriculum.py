@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from qecwitness.errors import InputError
 
+# A blind policy averages 0.55, which over this window is seven standard deviations below 0.80.
 THRESHOLDS = {"L1_warmup": 0.80, "L2_target": 0.70, "L3_stretch": 0.30}
 WINDOW = 200
 

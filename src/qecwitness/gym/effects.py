@@ -11,9 +11,9 @@ import pymatching
 
 from qecwitness.gym.bits import ParityMap, from_ints, pack, to_ints, unpack
 from qecwitness.gym.frames import Frame
-from qecwitness.gym.readout import Readout
+from qecwitness.gym.readout import Readout, total
 from qecwitness.model.faults import Packed
-from qecwitness.model.gf2 import Echelon, mask_of, ones
+from qecwitness.model.gf2 import Echelon, mask_of
 
 CACHE_SIZE = 1 << 14  # every effect of a distance 5 memory, with room to spare
 
@@ -53,7 +53,7 @@ class Effects:
         return not any(self._some_qubits(effect) >> self._num_qubits for effect in classes)
 
     def of_frame(self, frame: Frame) -> int:
-        return self._of_flips(frame.x & self._flipped_by_x ^ frame.z & self._flipped_by_z)
+        return total(self._of_qubit, frame.x & self._flipped_by_x ^ frame.z & self._flipped_by_z)
 
     def of_shots(self, events: Packed, flips: Packed) -> list[int]:
         """The effect that explains each shot's events and makes its observables flip so."""
@@ -68,12 +68,6 @@ class Effects:
         )
         return classes ^ self._offsets(events)
 
-    def _of_flips(self, qubits: int) -> int:
-        effect = 0
-        for qubit in ones(qubits):
-            effect ^= self._of_qubit[qubit]
-        return effect
-
     def _some_qubits(self, effect: int) -> int:
         """Qubits whose flips have this effect. If there are none, higher bits are set too."""
         return self._span.reduce(effect << self._num_qubits)
@@ -84,5 +78,5 @@ class Effects:
         if self._matched_bits:
             wanted = unpack(from_ints([effect], effect.bit_length() + 1), self._matched_bits)[0]
             qubits = mask_of(np.flatnonzero(self._matcher.decode(wanted)).tolist())
-        qubits ^= self._some_qubits(effect ^ self._of_flips(qubits))
+        qubits ^= self._some_qubits(effect ^ total(self._of_qubit, qubits))
         return Frame(qubits & self._flipped_by_x, qubits & ~self._flipped_by_x)

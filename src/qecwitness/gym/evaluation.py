@@ -159,11 +159,6 @@ def evaluate(
     )
 
 
-def exact_error_rate(policy: Policy, level: LevelLike, syndromes: int) -> tuple[float, float]:
-    """Bounds on a deterministic policy's logical error rate, from its likeliest syndromes."""
-    return _optimum_gap(policy, load_level(level), syndromes).policy_error_rate
-
-
 def _optimum_gap(policy: Policy, level: Level, syndromes: int) -> OptimumGap:
     if syndromes < 1:
         raise InputError(f"syndromes={syndromes} would measure nothing. Ask for 1 or more.")

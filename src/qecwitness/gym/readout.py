@@ -6,6 +6,7 @@ right frame. All of it is found from the circuit's own annotations, by eliminati
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,12 +73,12 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
     checks = []
     for index in sorted(range(count), key=lambda i: bool(detectors[i] & final)):
         used = earlier.add((detectors[index] & ~final) << count | 1 << index)
-        if used and (records := _total(detectors, used)):
+        if used and (records := total(detectors, used)):
             checks.append((records, used))
     logicals = []
     for index, observable in enumerate(observables):
         rest, used = divmod(earlier.reduce((observable & ~final) << count), 1 << count)
-        logicals.append((observable ^ _total(detectors, used), used))
+        logicals.append((observable ^ total(detectors, used), used))
         if rest or not logicals[-1][0]:
             raise InputError(
                 f"{name} is not a memory experiment: observable {index} is not a parity of the "
@@ -105,11 +106,12 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
     )
 
 
-def _total(detectors: list[int], chosen: int) -> int:
-    records = 0
+def total(rows: Sequence[int], chosen: int) -> int:
+    """The XOR of the rows at the ones of `chosen`."""
+    result = 0
     for index in ones(chosen):
-        records ^= detectors[index]
-    return records
+        result ^= rows[index]
+    return result
 
 
 def _records(

@@ -11,7 +11,7 @@ from qecwitness.gym.options import DISTRIBUTIONS, Distribution, Draw, check_seed
 from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
 
-NATURAL_SHARE = 0.1
+NATURAL_SHARE = 0.1  # so that every syndrome can come up, and `none` still earns little
 """Of training episodes. The rest have a non-zero net syndrome, half in PyMatching's class 0."""
 
 _LARGEST_DRAW_BITS = 1 << 22  # bounds the memory of one draw

@@ -7,7 +7,6 @@ import sinter
 import stim
 
 from qecwitness.model.dem import ParsedDem
-from qecwitness.model.faults import Packed
 from qecwitness.policy.loading import load_policy
 
 if TYPE_CHECKING:
@@ -29,16 +28,8 @@ class PolicyDecoder(sinter.Decoder):  # type: ignore[misc]
     def __reduce__(self) -> tuple[Any, ...]:
         return PolicyDecoder, (self.name,)
 
-    def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> "CompiledPolicy":
+    def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> "TrainedPolicy":
         """Raises UnsupportedModelError for any model but that of the policy's own circuit."""
         self._policy = self._policy or load_policy(self.name)
         self._policy.require_own(ParsedDem(dem).model)
-        return CompiledPolicy(self._policy)
-
-
-class CompiledPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
-    def __init__(self, policy: "TrainedPolicy") -> None:
-        self._policy = policy
-
-    def decode_shots_bit_packed(self, *, bit_packed_detection_event_data: Packed) -> Packed:
-        return self._policy.predict(bit_packed_detection_event_data)
+        return self._policy

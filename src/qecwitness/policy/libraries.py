@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qecwitness.errors import InputError, MissingExtraError
+from qecwitness.errors import InputError, MissingExtraError, QecWitnessError
 
 ATTENTIONS = ("eager", "sdpa", "flex_attention", *(f"flash_attention_{n}" for n in (2, 3, 4)))
 """Those that are installed code. Transformers takes other names for code on the Hub."""
@@ -48,5 +48,13 @@ def check_attention(attention: object, where: str) -> None:
         )
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")[:300] + "."
+@contextmanager
+def refusing(problem: str, remedy: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns a library's error of these kinds into an InputError that quotes its first line."""
+    try:
+        yield
+    except QecWitnessError:
+        raise
+    except kinds as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")[:300]
+        raise InputError(f"{problem}: {cause}. {remedy}") from None

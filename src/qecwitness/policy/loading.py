@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from qecwitness.errors import InputError
-from qecwitness.policy.libraries import first_line, train_extra
+from qecwitness.policy.libraries import refusing, train_extra
 
 if TYPE_CHECKING:
     from qecwitness.policy.trained import TrainedPolicy
@@ -30,16 +30,16 @@ def is_policy(name: str) -> bool:
 
 def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
     """Loads what `qecwitness train` wrote, from a folder or the Hugging Face Hub."""
-    from qecwitness.policy.manifest import read_manifest
+    from qecwitness.policy.manifest import read_policy
 
-    folder = locate(os.fspath(name))
-    manifest, level = read_manifest(folder, os.fspath(name))
+    name = os.fspath(name)
+    folder, manifest, level = read_policy(locate(name), name)
     with train_extra():
         from qecwitness.policy.trained import TrainedPolicy
         from qecwitness.policy.weights import load_saved, runnable_attention
 
     manifest = replace(manifest, attention=runnable_attention(manifest.attention))
-    return TrainedPolicy(os.fspath(name), manifest, level, load_saved(folder, manifest))
+    return TrainedPolicy(name, manifest, level, load_saved(folder, manifest))
 
 
 def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:
@@ -51,10 +51,6 @@ def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:
     with train_extra():
         from huggingface_hub import snapshot_download
 
-    try:
+    problem = f"{name} is no folder here, and the Hugging Face Hub did not give it"
+    with refusing(problem, "Check the path or the id.", OSError, ValueError):
         return Path(snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name} is no folder here, and the Hugging Face Hub did not give it: "
-            f"{first_line(error)} Check the path or the id."
-        ) from None

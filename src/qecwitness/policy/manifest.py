@@ -1,16 +1,17 @@
 """What a policy's folder holds beside its weights: its circuit, and how to prompt it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from qecwitness.errors import InputError
-from qecwitness.files import decode_versioned, read_text_file, write_atomically
+from qecwitness.files import decode_versioned, read_text_file, to_json, write_atomically
 from qecwitness.gym.levels import Level
 from qecwitness.gym.options import PromptStyle
 from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.target import read_stim_file
-from qecwitness.policy.libraries import check_attention
+from qecwitness.policy.libraries import check_attention, refusing
 
 FORMAT = 1
 MANIFEST_FILE = "policy.json"
@@ -38,26 +39,27 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     attention: str | None = None
 
 
+class SavedPolicy(NamedTuple):
+    folder: Path
+    manifest: Manifest
+    level: Level
+
+
 def write_manifest(folder: Path, manifest: Manifest, level: Level) -> None:
     """Call it once the weights are written: the manifest is what marks a folder as complete."""
     write_atomically(folder / CIRCUIT_FILE, f"{level.circuit}\n".encode())
-    write_atomically(
-        folder / MANIFEST_FILE, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    )
+    write_atomically(folder / MANIFEST_FILE, to_json(manifest, indent=2) + b"\n")
 
 
-def read_manifest(folder: Path, name: str) -> tuple[Manifest, Level]:
+def read_policy(folder: Path, name: str) -> SavedPolicy:
     if not (folder / MANIFEST_FILE).is_file():
         raise InputError(
             f"{name} is not a trained policy: it has no {MANIFEST_FILE}. Give the --out folder of "
             "a finished `qecwitness train`, or a checkpoint-N folder inside it."
         )
-    text = read_text_file(folder / MANIFEST_FILE)
-    try:
+    text, where = read_text_file(folder / MANIFEST_FILE), f"{MANIFEST_FILE} of {name}"
+    with refusing(f"{where} is damaged", "Restore it from a copy.", msgspec.DecodeError):
         manifest = decode_versioned(text, Manifest, FORMAT, f"{name} has policy")
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(
-            f"{MANIFEST_FILE} of {name} is damaged: {error}. Restore it from a copy."
-        ) from None
-    check_attention(manifest.attention, f"{MANIFEST_FILE} of {name}")
-    return manifest, Level(manifest.level, read_stim_file(folder / CIRCUIT_FILE), manifest.surface)
+    check_attention(manifest.attention, where)
+    level = Level(manifest.level, read_stim_file(folder / CIRCUIT_FILE), manifest.surface)
+    return SavedPolicy(folder, manifest, level)

@@ -1,5 +1,7 @@
 """A trained model that answers syndromes. It sees the prompt, and no decoder takes part."""
 
+import sinter
+
 from qecwitness.errors import UnsupportedModelError
 from qecwitness.gym.bits import from_ints, to_ints
 from qecwitness.gym.levels import Level
@@ -11,8 +13,8 @@ from qecwitness.policy.manifest import CIRCUIT_FILE, Manifest
 _REMEMBERED_SYNDROMES = 1 << 20  # about 100 MB
 
 
-class TrainedPolicy:
-    """Build one with `load_policy`.
+class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
+    """Build one with `load_policy`. It is also what sinter calls a compiled decoder.
 
     Attributes:
         level: the level that it was trained for, rebuilt from the circuit that it carries.
@@ -46,6 +48,9 @@ class TrainedPolicy:
     def predict(self, events: Packed) -> Packed:
         """The packed observable flips of each answer. Text with no frame corrects nothing."""
         return self.level.read_answers(events, self.answer(self.level, events))[0]
+
+    def decode_shots_bit_packed(self, *, bit_packed_detection_event_data: Packed) -> Packed:
+        return self.predict(bit_packed_detection_event_data)
 
     def require_own(self, model: FaultModel) -> None:
         self._refuse("this model", difference(self.level.target.model, model))

@@ -10,10 +10,10 @@ import transformers.utils
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 from transformers.utils.logging import disable_progress_bar
 
-from qecwitness.errors import InputError, QecWitnessError
+from qecwitness.errors import InputError
 from qecwitness.policy import safety
 from qecwitness.policy.language_model import LanguageModel, in_chat_template
-from qecwitness.policy.libraries import first_line, import_bitsandbytes, train_extra
+from qecwitness.policy.libraries import import_bitsandbytes, refusing, train_extra
 from qecwitness.policy.manifest import Manifest
 
 
@@ -105,13 +105,10 @@ def load_saved(folder: Path, manifest: Manifest, *, trainable: bool = False) -> 
 def loading(source: str) -> Iterator[None]:
     """Surrounds every load of a model's files."""
     disable_progress_bar()  # type: ignore[no-untyped-call]
-    try:
-        with safety.no_fetched_code():
-            yield
-    except QecWitnessError:
-        raise
-    except Exception as error:  # a damaged file can make the libraries raise any kind
-        raise InputError(
-            f"Cannot load {source}: {first_line(error)} It must be a causal language model with "
-            "safetensors weights and a tokenizer, which supports the options given."
-        ) from None
+    remedy = (
+        "It must be a causal language model with safetensors weights and a tokenizer, which "
+        "supports the options given."
+    )
+    # A damaged file can make the libraries raise any kind.
+    with refusing(f"Cannot load {source}", remedy, Exception), safety.no_fetched_code():
+        yield

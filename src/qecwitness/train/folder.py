@@ -7,23 +7,25 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from qecwitness.errors import InputError, QecWitnessError
-from qecwitness.files import check_writable, read_text_file, write_atomically
+from qecwitness.errors import InputError
+from qecwitness.files import check_writable, from_json, read_text_file, to_json, write_atomically
 from qecwitness.gym import keys
-from qecwitness.policy.libraries import first_line
+from qecwitness.policy.libraries import refusing
 from qecwitness.policy.manifest import CIRCUIT_FILE, MANIFEST_FILE
 
 FORMAT = 1
 RUN_FILE = "run.json"
 PROGRESS_FILE = "progress.json"
-_KEPT_CHECKPOINTS = 2
+_KEPT_CHECKPOINTS = 2  # the latest, and one to fall back on
+
+_T = TypeVar("_T")
 
 
-class _Options(msgspec.Struct):
+class _Given(msgspec.Struct):
     given: list[str] = []
 
 
@@ -41,25 +43,17 @@ class RunProgress(msgspec.Struct):
     cpu_seconds: float = 0.0
 
 
-@contextmanager
-def writing(out: Path) -> Iterator[None]:
+def writing(out: Path) -> Any:
     """Surrounds writes alone: torch, safetensors and tokenizers each fail in a way of their own."""
-    try:
-        yield
-    except QecWitnessError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot write in {out}: {first_line(error)} Make room there and repeat the command, "
-            "or choose another --out folder."
-        ) from None
+    remedy = "Make room there and repeat the command, or choose another --out folder."
+    return refusing(f"Cannot write in {out}", remedy, Exception)
 
 
 def earlier_defaults(out: Path) -> dict[str, Any]:
     """The settings that the run in `out`, if there is one, is not known to have been given."""
     if not os.path.isfile(out / RUN_FILE):
         return {}
-    given = _read(out / RUN_FILE, _Options).given
+    given = _read(out / RUN_FILE, _Given).given
     earlier = _read(out / RUN_FILE, dict[str, Any])
     return {name: value for name, value in earlier.items() if name not in given}
 
@@ -110,9 +104,8 @@ def _not_a_run(out: Path) -> InputError:
 def claim(out: Path, settings: dict[str, Any], given: list[str]) -> Iterator[None]:
     """Creates or reopens a run. The lock ends with the process, however that ends."""
     run = {"format": FORMAT} | settings | {"given": given}
-    content = msgspec.json.format(msgspec.json.encode(run)) + b"\n"
     try:
-        write_atomically(out / RUN_FILE, content, replace=False)
+        write_atomically(out / RUN_FILE, to_json(run, indent=2) + b"\n", replace=False)
     except FileExistsError:
         check_usable(out, settings)
     with writing(out):
@@ -149,20 +142,17 @@ def prune_checkpoints(out: Path) -> Path | None:
 
 
 def read_progress(folder: Path) -> RunProgress:
-    progress: RunProgress = _read(folder / PROGRESS_FILE, RunProgress)
-    return progress
+    return _read(folder / PROGRESS_FILE, RunProgress)
 
 
 def write_progress(folder: Path, progress: RunProgress) -> None:
-    write_atomically(folder / PROGRESS_FILE, msgspec.json.encode(progress) + b"\n")
+    write_atomically(folder / PROGRESS_FILE, to_json(progress) + b"\n")
 
 
 def _is_draft(file: Path) -> bool:
     return re.fullmatch(r"\.[0-9a-f]{16}\.tmp", file.name) is not None
 
 
-def _read(path: Path, kind: Any) -> Any:
-    try:
-        return msgspec.json.decode(read_text_file(path), type=kind)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}. Choose a new --out folder.") from None
+def _read(path: Path, kind: type[_T]) -> _T:
+    with refusing(f"{path} is damaged", "Choose a new --out folder.", ValueError):
+        return from_json(read_text_file(path), kind)

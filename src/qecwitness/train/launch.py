@@ -17,7 +17,7 @@ from qecwitness.gym.policies import teacher
 from qecwitness.policy.compatibility import level_difference
 from qecwitness.policy.libraries import train_extra
 from qecwitness.policy.loading import locate
-from qecwitness.policy.manifest import MANIFEST_FILE, Manifest, read_manifest
+from qecwitness.policy.manifest import MANIFEST_FILE, SavedPolicy, read_policy
 from qecwitness.report.console import complain
 from qecwitness.train import folder, recipes
 from qecwitness.train.logs import METRICS_FILE, Record, open_wandb, read_records
@@ -56,12 +56,12 @@ def train(
     # A folder that happens to be called "small" is a model like any other, if it is asked for.
     if os.path.isdir(model) and (model != recipes.SMALL or options.get("model")):
         given["model"] = os.path.realpath(model)  # so that it is the same from any folder
-    start, start_level = _find_start(given["model"])
+    start = _find_start(given["model"])
     with ExitStack() as stack:
         client = stack.enter_context(DecoderClient(launch.url))
         target = client.level(level)
         kept = folder.earlier_defaults(out)
-        recipe = recipes.resolve(stage, target, start and start[1], given, kept)
+        recipe = recipes.resolve(stage, target, start.manifest if start else None, given, kept)
         if recipe.teacher != "best":
             teacher(target, recipe.teacher)  # refuses a level that it cannot decode
         client.sample(_TRIAL_EPISODES, target, seed=0)  # refuses one that cannot be balanced
@@ -83,7 +83,7 @@ def train(
             from qecwitness.train.fitting import fit
             from qecwitness.train.run import TrainingRun, open_model
 
-        first = start_level.key if start_level else None
+        first = start.level.key if start else None
         levels = path_to(target, client, first) if recipe.curriculum else [target]
         if recipe.model != recipes.SMALL:
             complain(f"Loading {recipe.model}")
@@ -95,7 +95,7 @@ def train(
         stack.callback(torch.set_num_threads, available)
         torch.set_num_threads(launch.threads or max(1, min(available, useful)))
         if len(events):
-            if start_level and not level_difference(start_level, target):
+            if start and not level_difference(start.level, target):
                 policy = TrainedPolicy(recipe.model, manifest, target, language_model)
                 # A weaker teacher would pass on its own wrong answers while these are put right.
                 taught = teacher(target, recipe.teacher).predict
@@ -104,24 +104,19 @@ def train(
         stack.enter_context(folder.claim(out, settings, sorted(given)))
         wandb_run = launch.wandb and stack.enter_context(open_wandb(launch.wandb, out, settings))
         schedule = LevelSchedule(levels, recipe.steps)
-        fit(
-            TrainingRun(recipe, out, manifest, language_model, client, schedule, events),
-            wandb_run,
-            began,
-        )
+        run = TrainingRun(recipe, out, manifest, language_model, client, schedule, events)
+        fit(run, wandb_run, began)
     return _result(out, target)
 
 
-def _find_start(model: str) -> tuple[tuple[Path, Manifest] | None, Level | None]:
-    """The folder and manifest of `model`, and its level, if it is a trained policy."""
+def _find_start(model: str) -> SavedPolicy | None:
+    """None unless `model` is a trained policy."""
     if model == recipes.SMALL:
-        return None, None
+        return None
     place = locate(model, [MANIFEST_FILE, "config.json"])
     if not (place / MANIFEST_FILE).exists() and not (place / folder.RUN_FILE).exists():
-        return None, None
-    place = locate(model)
-    manifest, level = read_manifest(place, model)
-    return (place, manifest), level
+        return None
+    return read_policy(locate(model), model)
 
 
 def _result(out: Path, level: Level) -> TrainingResult:

@@ -6,10 +6,9 @@ from typing import Any
 
 import msgspec
 
-from qecwitness.errors import InputError, MissingExtraError
+from qecwitness.errors import MissingExtraError
 from qecwitness.files import write_atomically
-from qecwitness.policy.libraries import first_line
-from qecwitness.report.console import complain
+from qecwitness.policy.libraries import refusing
 from qecwitness.train.folder import writing
 
 METRICS_FILE = "metrics.jsonl"
@@ -20,11 +19,9 @@ Record = dict[str, Any]
 
 def read_records(path: Path) -> list[Record]:
     """Leaves out a last line that a kill cut short."""
-    try:
+    with refusing(f"Cannot read {path}", "Restore it, or delete it.", OSError, ValueError):
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         return [msgspec.json.decode(line, type=Record) for line in lines]
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore it, or delete it.") from None
 
 
 class RunLog:
@@ -50,10 +47,6 @@ class RunLog:
             table = Table(columns=list(records[0]), data=[list(r.values()) for r in records])
             self._wandb.log({"samples": table, "step": records[0]["step"]})
 
-    def warn(self, step: int, message: str) -> None:
-        self.metrics({"kind": "warning", "step": step, "message": message})
-        complain(f"warning: {message}")
-
     def _append(self, name: str, records: list[Record]) -> None:
         with writing(self._out), (self._out / name).open("ab") as file:
             file.write(_lines(records))
@@ -66,12 +59,8 @@ def open_wandb(project: str, out: Path, settings: dict[str, Any]) -> Any:
         import wandb
     except ModuleNotFoundError as error:
         raise MissingExtraError("wandb", error.name) from None
-    try:
+    with refusing("W&B did not start", "Run `wandb login`, or leave out --wandb.", wandb.Error):
         run = wandb.init(project=project, dir=out, group=out.resolve().name, config=settings)
-    except wandb.Error as error:
-        raise InputError(
-            f"W&B did not start: {first_line(error)} Run `wandb login`, or leave out --wandb."
-        ) from None
     run.define_metric("*", step_metric="step")
     return run
 

@@ -137,7 +137,8 @@ class Monitor(TrainerCallback):
             f"format {record['rewards/format_compliance/mean']:.4f}"
         )
         if step and (warning := collapse_warning([e.prompt for e in episodes], answers)):
-            self._log.warn(step, warning)
+            self._log.metrics({"kind": "warning", "step": step, "message": warning})
+            complain(f"warning: {warning}")
 
     def _play(
         self, level: Level, count: int, purpose: str, step: int = 0

@@ -14,6 +14,7 @@ import torch
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+_ADAMW_RMS = 0.2
 
 
 class Muon(torch.optim.AdamW):
@@ -44,7 +45,7 @@ class Muon(torch.optim.AdamW):
             updates = _orthogonalize(torch.stack([update for _, update in pairs]))
             for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
+                matrix.sub_(update, alpha=group["lr"] * _ADAMW_RMS * max(shape) ** 0.5)
         return super().step(closure)
 
 

@@ -12,7 +12,7 @@ from qecwitness.report.console import plain
 from qecwitness.train.logs import METRICS_FILE, Record, read_records
 
 PLOT_FILE = "training.png"
-_COLUMNS = 3
+_COLUMNS = 3  # the twelve panels of GRPO fill four rows
 
 
 class _Panel(NamedTuple):

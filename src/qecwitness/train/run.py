@@ -16,7 +16,7 @@ from qecwitness.gym.levels import Level
 from qecwitness.model.faults import Packed
 from qecwitness.policy.language_model import LanguageModel
 from qecwitness.policy.libraries import import_bitsandbytes
-from qecwitness.policy.manifest import Manifest, write_manifest
+from qecwitness.policy.manifest import Manifest, SavedPolicy, write_manifest
 from qecwitness.policy.weights import (
     fast_dtype,
     load_model,
@@ -66,6 +66,7 @@ class TrainingRun:
             "max_steps": recipe.steps,
             "gradient_accumulation_steps": recipe.accumulate,
             "learning_rate": recipe.learning_rate,
+            # A stored run resumes on this schedule, so a change would alter its result.
             "lr_scheduler_type": "warmup_stable_decay",
             "lr_scheduler_kwargs": {
                 "num_decay_steps": int(0.7 * recipe.steps),
@@ -77,8 +78,8 @@ class TrainingRun:
             "fp16": dtype == torch.float16,
             # It trades time for memory, which only a large model on a GPU is short of.
             "activation_checkpointing": on_gpu and not self.small,
-            "logging_steps": max(1, min(recipe.steps // 50, 100)),
-            "save_steps": max(10, recipe.steps // 10),
+            "logging_steps": max(1, min(recipe.steps // 50, 100)),  # enough for a curve
+            "save_steps": max(10, recipe.steps // 10),  # a save costs several steps' time
             "report_to": "none",
             "disable_tqdm": True,
             "dataloader_pin_memory": False,
@@ -96,9 +97,9 @@ class TrainingRun:
 
 
 def open_model(
-    recipe: Recipe, start: tuple[Path, Manifest] | None, levels: list[Level]
+    recipe: Recipe, start: SavedPolicy | None, levels: list[Level]
 ) -> tuple[Manifest, LanguageModel]:
-    """`start` is the folder and manifest of `recipe.model`, if that is a trained policy."""
+    """`start` is `recipe.model`, if that is a trained policy."""
     import_bitsandbytes()
     set_seed(recipe.seed)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -106,13 +107,13 @@ def open_model(
         level=levels[-1].name,
         surface=levels[-1].spec,
         prompt_style=recipe.prompt_style,
-        base=start[1].base if start else None if recipe.model == SMALL else recipe.model,
+        base=start.manifest.base if start else None if recipe.model == SMALL else recipe.model,
         lora_rank=recipe.lora_rank,
         load_in_4bit=bool(recipe.load_in_4bit),
         attention=recipe.attention,
     )
     if start:
-        saved = load_saved(start[0], manifest, trainable=True)
+        saved = load_saved(start.folder, manifest, trainable=True)
         if manifest.base is None:
             small_model.add_words(saved, levels, recipe.prompt_style)
         return manifest, saved

@@ -9,7 +9,7 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.rewards import Score
 
 _MOST_OF_A_RUN = 0.1
-"""The share of the steps after which an earlier level is left, passed or not."""
+"""The share of the steps after which an earlier level is left, passed or not, lest it stall."""
 
 
 def path_to(target: Level, client: DecoderClient, first: str | None) -> list[Level]:

@@ -14,7 +14,10 @@ from qecwitness.model.noise import MAX_P
 from qecwitness.reference.matching import ClassBound, relaxations
 
 _FLATTENING = 0.4
-"""A syndrome that came n times is chosen in proportion to n to this power."""
+"""A syndrome that came n times is chosen in proportion to n to this power.
+
+At 1 the rare ones would hardly be seen, and at 0 the common ones would count no more than they.
+"""
 
 # In nats: a close gap counts fully, and each _GAP_SCALE beyond it costs a factor of e. The cap
 # keeps a weight above zero where the other class is impossible.

@@ -11,6 +11,7 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.options import PromptStyle
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.policy.language_model import LanguageModel
+from qecwitness.policy.libraries import refusing
 from qecwitness.policy.safety import no_fetched_code
 from qecwitness.train.recipes import HEAD_SIZE, Recipe
 
@@ -37,12 +38,10 @@ def new_model(recipe: Recipe, levels: Sequence[Level]) -> LanguageModel:
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
     )
-    try:
-        build: Any = AutoModelForCausalLM.from_config
-        with no_fetched_code():
-            return LanguageModel(build(config, attn_implementation=recipe.attention), tokenizer)
-    except (ValueError, ImportError) as error:
-        raise InputError(f"attention={recipe.attention!r}: {error} Try eager or sdpa.") from None
+    build: Any = AutoModelForCausalLM.from_config
+    asked = f"attention={recipe.attention!r}"
+    with refusing(asked, "Try eager or sdpa.", ValueError, ImportError), no_fetched_code():
+        return LanguageModel(build(config, attn_implementation=recipe.attention), tokenizer)
 
 
 def add_words(small: LanguageModel, levels: Sequence[Level], style: PromptStyle) -> None:
