@@ -9,7 +9,7 @@ from qecwitness.gym import NAMED_LEVELS, DecoderClient, Sampler, load_level
 from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
-from qecwitness.gym.options import Draw
+from qecwitness.gym.options import EpisodeOptions
 
 
 @pytest.fixture(params=["in process", "served"])
@@ -147,7 +147,7 @@ def test_a_curriculum_can_be_resumed():
 
 
 def reset(engine, client_id, count):
-    seen = engine.reset(count, Draw(client_id, prompt_style="compact"))
+    seen = engine.reset(count, EpisodeOptions(client_id, prompt_style="compact"))
     return [each.episode_id for each in seen]
 
 

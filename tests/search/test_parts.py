@@ -88,7 +88,9 @@ def test_a_long_search_keeps_few_outcomes_for_a_strategy(atoms, limit, monkeypat
 
     monkeypatch.setattr(Searcher, "examine", examine)
     options = Options(replays=60_000, workers=1)
-    with DecoderSubject.load(memory(), decoder_program("vacuous"), options, None) as subject:
+    with DecoderSubject.load(
+        memory(distance=5), decoder_program("vacuous"), options, None
+    ) as subject:
         subject.largest_unit = 16
         Search(subject, strategies=[Exhaustive(atoms, 1), Clusters(1)], teardown=False).run()
     assert 0 < most < limit

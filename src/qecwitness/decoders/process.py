@@ -30,7 +30,7 @@ def decoder_program(decoder: object, python: Any = None) -> Program:
         label = os.fspath(decoder)
         keyed = re.fullmatch(r"(.+:[\w.]+)\[(.*)]", label)
         name, key = keyed.groups() if keyed else (label, None)
-        return Program(label, _absolute_name(name), python, key=key, folder=os.getcwd())
+        return Program(label, _absolute_name(name), python, key=key)
     label = getattr(decoder, "__qualname__", type(decoder).__qualname__)
     sent = pickled(decoder, [decoder], f"decoder={decoder!r}")
     return Program(label, _importable_name(decoder), python, sent)

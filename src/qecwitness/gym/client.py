@@ -9,7 +9,7 @@ from qecwitness.gym.curriculum import Curriculum
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.options import Draw
+from qecwitness.gym.options import EpisodeOptions
 from qecwitness.gym.remote import RemoteEngine
 from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
@@ -36,13 +36,13 @@ class DecoderClient:
         self._engine = Engine(seed=seed) if base_url is None else RemoteEngine(base_url)
 
     def reset(self, level: "LevelLike | None" = None, **options: Any) -> Observation:
-        """A new episode. `options` are `prompt_style`, `distribution` and `seed`, as in `Draw`."""
+        """A new episode. `options` are `prompt_style`, `distribution` and `seed`, as in `EpisodeOptions`."""
         return self.reset_batch(1, level, **options)[0]
 
     def reset_batch(
         self, count: int, level: "LevelLike | None" = None, **options: Any
     ) -> list[Observation]:
-        return self._engine.reset(count, Draw(self.client_id, level, **options))
+        return self._engine.reset(count, EpisodeOptions(self.client_id, level, **options))
 
     def step(self, episode_id: str, text: str) -> Score:
         """Scores an answer, which ends the episode."""
@@ -54,7 +54,7 @@ class DecoderClient:
 
     def sample(self, count: int, level: LevelLike, **options: Any) -> Packed:
         """Packed detection events for a teacher to label. They are no episodes, and cost little."""
-        return self._engine.sample(count, Draw(self.client_id, level, **options))
+        return self._engine.sample(count, EpisodeOptions(self.client_id, level, **options))
 
     def decode(self, level: LevelLike, syndrome: Sequence[int]) -> str:
         """PyMatching's answer."""

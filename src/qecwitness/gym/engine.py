@@ -13,7 +13,7 @@ from qecwitness.gym.bits import unpack
 from qecwitness.gym.episodes import Episode, EpisodeStore
 from qecwitness.gym.levels import Level, LevelLike, level_key, load_level
 from qecwitness.gym.messages import Observation, State
-from qecwitness.gym.options import ANONYMOUS, Distribution, Draw, PromptStyle, check_seed
+from qecwitness.gym.options import ANONYMOUS, Distribution, EpisodeOptions, PromptStyle, check_seed
 from qecwitness.gym.rewards import Score
 from qecwitness.gym.sampling import Sampler
 from qecwitness.model.faults import Packed
@@ -82,7 +82,7 @@ class Engine:
     def level(self, level: LevelLike) -> Level:
         return level if isinstance(level, Level) else self._level(self._key(level))
 
-    def reset(self, count: int, draw: Draw) -> list[Observation]:
+    def reset(self, count: int, draw: EpisodeOptions) -> list[Observation]:
         """Only unseeded training episodes at the client's current level count for promotion."""
         with self._lock:
             stream = self._stream_for(count, draw, draw.prompt_style)
@@ -125,7 +125,7 @@ class Engine:
                     episode.ticket = None
         return scores
 
-    def sample(self, count: int, draw: Draw) -> Packed:
+    def sample(self, count: int, draw: EpisodeOptions) -> Packed:
         with self._lock:
             return self._stream_for(count, draw, "compact").sampler.take(count).events
 
@@ -150,12 +150,12 @@ class Engine:
         with self._lock:
             self.store.close(client_id)
 
-    def level_of(self, draw: Draw) -> Level:
+    def level_of(self, draw: EpisodeOptions) -> Level:
         if draw.level is None:
             return self.level(self.store.peek(draw.client_id).curriculum.level)
         return self.level(draw.level)
 
-    def _stream_for(self, count: int, draw: Draw, style: PromptStyle) -> _Stream:
+    def _stream_for(self, count: int, draw: EpisodeOptions, style: PromptStyle) -> _Stream:
         if not 0 < count <= self.store.capacity:
             raise InputError(f"count={count} is out of range. Ask for 1 to {self.store.capacity}.")
         level = self.level_of(draw)

@@ -17,7 +17,7 @@ ANONYMOUS = ""
 
 
 @dataclass
-class Draw:
+class EpisodeOptions:
     """Which episodes a client asks for.
 
     Attributes:

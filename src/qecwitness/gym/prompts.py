@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qecwitness.gym.bits import unpack
 from qecwitness.gym.effects import Effects
 from qecwitness.gym.geometry import Detector, Geometry
-from qecwitness.gym.options import STYLES, Draw, PromptStyle, require_one_of
+from qecwitness.gym.options import STYLES, EpisodeOptions, PromptStyle, require_one_of
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import Packed
 
@@ -27,7 +27,9 @@ class Prompter:
         self._events = _words(map(_event, geometry.detectors))
         self._checks = _words(check.name for check in geometry.checks if check.read_out)
 
-    def __call__(self, events: Packed, style: PromptStyle = Draw.prompt_style) -> list[str]:
+    def __call__(
+        self, events: Packed, style: PromptStyle = EpisodeOptions.prompt_style
+    ) -> list[str]:
         require_one_of(STYLES, "prompt_style", style)
         if style != "geometry":
             tokens = _join_fired(events, self._tokens, "")

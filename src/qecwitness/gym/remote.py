@@ -13,7 +13,7 @@ from qecwitness.gym import keys
 from qecwitness.gym.episodes import UnknownEpisodeError
 from qecwitness.gym.levels import Level, LevelLike, level_key
 from qecwitness.gym.messages import Observation, ServedLevel, State
-from qecwitness.gym.options import Draw
+from qecwitness.gym.options import EpisodeOptions
 from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
 from qecwitness.model.target import parse_stim
@@ -45,13 +45,13 @@ class RemoteEngine:
             self._levels[served.key] = Level(served.name, circuit, served.spec)
         return self._levels[served.key]
 
-    def reset(self, count: int, draw: Draw) -> list[Observation]:
+    def reset(self, count: int, draw: EpisodeOptions) -> list[Observation]:
         return self._post("/batch/reset", list[Observation], count=count, **_fields(draw))
 
     def step(self, episode_ids: Sequence[str], texts: Sequence[str]) -> list[Score]:
         return self._post("/batch/step", list[Score], episode_ids=episode_ids, texts=texts)
 
-    def sample(self, count: int, draw: Draw) -> Packed:
+    def sample(self, count: int, draw: EpisodeOptions) -> Packed:
         data = self._post("/batch/sample", bytearray, count=count, **_fields(draw))
         return np.frombuffer(data, np.uint8).reshape(count, -1)
 
@@ -94,10 +94,10 @@ class RemoteEngine:
             ) from None
 
 
-def _fields(draw: Draw) -> dict[str, Any]:
+def _fields(draw: EpisodeOptions) -> dict[str, Any]:
     """Those that differ from the defaults, which the server has too."""
     named = vars(draw) | {"level": None if draw.level is None else _name(draw.level)}
-    return {name: value for name, value in named.items() if value != getattr(Draw, name)}
+    return {name: value for name, value in named.items() if value != getattr(EpisodeOptions, name)}
 
 
 def _name(level: LevelLike) -> str:

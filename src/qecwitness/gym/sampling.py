@@ -7,7 +7,13 @@ import numpy as np
 
 from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
-from qecwitness.gym.options import DISTRIBUTIONS, Distribution, Draw, check_seed, require_one_of
+from qecwitness.gym.options import (
+    DISTRIBUTIONS,
+    Distribution,
+    EpisodeOptions,
+    check_seed,
+    require_one_of,
+)
 from qecwitness.gym.rewards import Score
 from qecwitness.model.faults import Packed
 
@@ -33,7 +39,10 @@ class Sampler:
     """An endless stream of independent shots. Without a seed, the system's entropy seeds it."""
 
     def __init__(
-        self, level: Level, distribution: Distribution = Draw.distribution, seed: int | None = None
+        self,
+        level: Level,
+        distribution: Distribution = EpisodeOptions.distribution,
+        seed: int | None = None,
     ) -> None:
         require_one_of(DISTRIBUTIONS, "distribution", distribution)
         check_seed(seed)

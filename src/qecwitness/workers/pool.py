@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -148,7 +149,8 @@ class _Local:
             if self._closed:
                 raise Closed
             process = self._process = WorkerProcess(f"{__name__}:TaskHandler")
-        process.call("settle", make=np.frombuffer(self._sent, np.uint8), scratch=process.scratch)
+        make = np.frombuffer(self._sent, np.uint8)
+        process.call("settle", make=make, scratch=process.scratch, path=sys.path)
 
     def run(self, task: Callable[[Any], Any]) -> Any:
         for _ in range(_ATTEMPTS):
@@ -179,7 +181,8 @@ class _Local:
 class TaskHandler:
     """Runs in a local worker. The pickles travel only between our own processes."""
 
-    def settle(self, make: NDArray[np.uint8], scratch: str) -> None:
+    def settle(self, make: NDArray[np.uint8], scratch: str, path: list[str]) -> None:
+        sys.path[:] = path
         tempfile.tempdir = scratch  # which is removed even if this process is killed
         # A failure to make it is then met again by each task, which can report it.
         self._resident = cache(lambda: pickle.loads(make.data)())

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -25,7 +25,7 @@ class Program:
         name: what loads it from any folder; None for an object that has no importable name.
         pickled: the object itself, when the Python API was given one.
         key: which one, where `name` is a dictionary or a function that returns one.
-        folder: where a module is looked for, which a cluster's worker could not guess.
+        folder, path: the caller's folder and `sys.path`, which a worker could not guess.
     """
 
     label: str
@@ -33,7 +33,8 @@ class Program:
     python: str | None = None
     pickled: bytes | None = None
     key: str | None = None
-    folder: str = ""
+    folder: str = field(default_factory=os.getcwd)
+    path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
 
     def __post_init__(self) -> None:
         if self.python is not None:
@@ -130,7 +131,7 @@ class ProgramProcess(Resident, ABC):
         """The arguments of `load_program`."""
         program = self.program
         pickled = program.pickled and np.frombuffer(program.pickled, np.uint8)
-        path = [] if program.python else sys.path
+        path = [] if program.python else program.path
         return {
             "name": program.name or "",
             "folder": program.folder,

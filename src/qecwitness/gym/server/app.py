@@ -21,7 +21,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 from qecwitness.gym.levels import LevelLike
-from qecwitness.gym.options import Draw, ServerOptions
+from qecwitness.gym.options import EpisodeOptions, ServerOptions
 from qecwitness.gym.server import environment
 from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.routes import build_router
@@ -38,7 +38,7 @@ def create_app(levels: Sequence[LevelLike] = (), **options: Any) -> FastAPI:
     store = EpisodeStore(limits.max_episodes, limits.episode_seconds)
     engine = Engine(secret=secrets.token_bytes(32), store=store, find_level=catalogue)
     for name in catalogue.levels:  # so that no client waits for a first use
-        engine.reset(1, Draw("warm-up", name, distribution="natural", seed=0))
+        engine.reset(1, EpisodeOptions("warm-up", name, distribution="natural", seed=0))
     engine.close("warm-up")
 
     # OpenEnv reads the version here as that of its protocol.

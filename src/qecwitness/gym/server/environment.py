@@ -17,7 +17,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from qecwitness.errors import InputError
 from qecwitness.gym.engine import Engine
-from qecwitness.gym.options import ANONYMOUS, Draw
+from qecwitness.gym.options import ANONYMOUS, EpisodeOptions
 
 session_client: ContextVar[str] = ContextVar("session_client", default=ANONYMOUS)
 """The client id of the WebSocket connection being served, if any."""
@@ -26,7 +26,7 @@ Name = Annotated[str, Field(max_length=300)]  # the longest file name, and a dig
 
 
 @dataclass
-class ServedDraw(Draw):
+class ServedDraw(EpisodeOptions):
     """Which episodes a client asks for. With no level, they are of its curriculum's."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")
