@@ -50,7 +50,7 @@ class DecoderSubject(Subject):
         super().__init__(target.name, decoder.label, target.model, options)
         self.stim_target, self.decoder, self.logical_model = target, decoder, target.unheralded
         self.largest_unit = int(
-            np.clip(_UNIT_BYTES // (self.model.num_detectors // 8 + 1), 16, 4096)
+            np.clip(_UNIT_BYTES // (self.model.num_detectors // 8 + 1), 16, 8192)
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:

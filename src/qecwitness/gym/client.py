@@ -36,7 +36,7 @@ class DecoderClient:
         self._engine = Engine(seed=seed) if base_url is None else RemoteEngine(base_url)
 
     def reset(self, level: "LevelLike | None" = None, **options: Any) -> Observation:
-        """A new episode. `options` are `prompt_style`, `distribution` and `seed`, as in `EpisodeOptions`."""
+        """A new episode. `options` are `prompt_style`, `distribution` and `seed`."""
         return self.reset_batch(1, level, **options)[0]
 
     def reset_batch(

@@ -77,10 +77,11 @@ class Coverage:
             recovered: which decisions were carried out. The default is all.
         """
         weights = fault_weights(faults)
-        self._add_conditions(faults, weights)
-        if decisions is None:
-            return
+        if not self._met.all():
+            self._add_conditions(faults, weights)
         listed = weights <= self._listed_weight
+        if decisions is None or not listed.any():
+            return
         rows = np.flatnonzero(listed if decided is None else listed & decided)
         faults = faults[rows]
         ranks = self._ranks(faults, weights[rows])

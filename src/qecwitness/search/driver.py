@@ -85,6 +85,7 @@ class Search:
         self._pool = Pool(partial(Searcher, subject), options.workers, options.cluster, here=True)
         try:
             self._replay(self._mixed_units())
+            self._unread.clear()
             for again in (False, True, True):
                 self._replay(self._single_faults(again))
             busy = sum(not future.done() for future in self._abandoned)

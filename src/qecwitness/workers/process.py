@@ -73,6 +73,7 @@ class WorkerProcess:
         self._copy: psutil.Process | None = None
         self._started = self._closed = False
         self._status: int | None = None
+        self._childless = 0
         self._pristine = True
         self._phase: Phase = "import"
         self._closing = threading.Lock()
@@ -133,7 +134,7 @@ class WorkerProcess:
         with self._closing:
             if self._closed:
                 return
-            self._closed = True
+            self._closed, self._childless = True, 0
             self._kill_serving()
             if self._copy is not None:  # the original reaps its fork, and so has to outlive it
                 with contextlib.suppress(psutil.Error):
@@ -236,7 +237,10 @@ class WorkerProcess:
         return []
 
     def _kill_serving(self) -> None:
-        for process in [*self._children(), self._copy or self._process]:
+        # Listing children takes milliseconds, so it ends once a few copies have had none.
+        children = self._children() if self._childless < 3 else []
+        self._childless = 0 if children else self._childless + 1
+        for process in [*children, self._copy or self._process]:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -45,7 +46,7 @@ def decode(receive_into: Callable[[memoryview], int]) -> Any:
         if _ARRAY not in value:
             return value
         dtype, shape = value[_ARRAY]
-        size = np.dtype(dtype).itemsize * int(np.prod(shape, dtype=np.int64))
+        size = np.dtype(dtype).itemsize * math.prod(shape)
         return np.frombuffer(read(size), dtype).reshape(shape)
 
     return json.loads(read(_LENGTH.unpack(read(_LENGTH.size))[0]), object_hook=revive)

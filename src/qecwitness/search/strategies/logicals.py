@@ -33,7 +33,7 @@ class LogicalParts(Strategy):
 
     def __init__(self, sector: Sector, promise: int, margin: float) -> None:
         self._sector, self._promise, self._margin = sector, promise, margin
-        self._proposed = 0
+        self._proposed = self._size = 0
         self._source: Iterator[Faults] | None = None
         self._waiting = np.zeros((0, 1), np.int32)
 
@@ -41,7 +41,7 @@ class LogicalParts(Strategy):
         if self._source is None:
             own = np.random.default_rng(rng.integers(1 << 62))
             self._source = (self._loops if self._sector.graphlike else self._eliminations)(own)
-        batches, count = [self._waiting], len(self._waiting)
+        batches, count, self._size = [self._waiting], len(self._waiting), size
         while count < size and (batch := next(self._source, None)) is not None:
             batches.append(batch)
             count += len(batch)
@@ -65,10 +65,10 @@ class LogicalParts(Strategy):
             return
         costs = np.abs(model.costs[graph.atoms]) + 0.01
         relative, turn = costs / np.median(costs), rng.permutation(len(costs))
-        count = max(_LOOPS_PER_TREE, len(costs) // 16)
         observables, roots = list(graph.observables), {}
         while observables:
             observable = observables.pop(0)
+            count = max(_LOOPS_PER_TREE, len(costs) // 16, self._size // 4)
             weights = relative ** rng.uniform(-0.3, 0.7) * rng.lognormal(0, 0.05, len(costs))
             cover = graph.cover(observable, weights)
             if observable not in roots:
