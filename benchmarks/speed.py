@@ -113,6 +113,7 @@ def cores(folder):
     """One target split between the cores, then a campaign of two."""
     for name in "ab":
         uniform_circuit(7).to_file(folder / f"{name}.stim")
+    _scale(folder, ["a.stim"], "pymatching", None)
     _scale(folder, ["a.stim"], "pymatching", 3_000_000)
     _scale(folder, ["a.stim"], "pymatching-correlated", 3_000_000)
     _scale(folder, ["a.stim", "b.stim"], "pymatching-correlated", 1_500_000)
@@ -123,13 +124,19 @@ def _scale(folder, targets, decoder, replays):
     results = []
     for cpus in ("0", "0,1"):
         command = ["taskset", "-c", cpus, sys.executable, "-m", "qecwitness", "test", *targets]
-        command += ["--decoder", decoder, "--replays", str(replays), "--json"]
+        command += ["--decoder", decoder, "--json", *["--replays", str(replays)] * bool(replays)]
         # Not through `watch`, whose sampling of memory would have a free core in one case only.
         started = time.perf_counter()
         output = subprocess.run(command, cwd=folder, capture_output=True).stdout
         found = [(run["replays"], run["findings"]) for run in json.loads(output)["runs"]]
         results.append((time.perf_counter() - started, found))
     (one, first), (two, second) = results
+    if not replays:
+        one, two = first[0][0], second[0][0]
+        print(
+            f"cores, a default run: {one:,} replays on one and {two:,} on two: {two / one:.2f} times"
+        )
+        return
     print(
         f"cores, {len(targets)} target(s), {decoder}: {one:.1f} s on one and {two:.1f} s on two: "
         f"{one / two:.2f} times; same replays and findings: {first == second}"
