@@ -12,7 +12,7 @@ import msgspec
 
 from qecwitness.errors import InputError
 
-MAX_FILE_BYTES = 1 << 30
+MAX_FILE_BYTES = 1 << 30  # a file is read whole
 
 T = TypeVar("T")
 

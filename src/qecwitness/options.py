@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 from qecwitness.errors import InputError, require_positive
 
-DEFAULT_SECONDS = 10.0
-MUTANT_SECONDS = 5.0
+DEFAULT_SECONDS = 10.0  # every pair at distance 5, for a fast decoder
+MUTANT_SECONDS = 5.0  # most are killed in under one
 OVERTIME_SECONDS = 70.0
 """With no budget given, what a run may add to finish its single faults: a minute, and slack."""
 

@@ -16,7 +16,7 @@ from qecwitness.model.traces import Status
 from qecwitness.options import DistanceOptions
 from qecwitness.reference.distance import Distance, find_distance
 
-_MOST_LISTED = 100
+_MOST_LISTED = 100  # each is placed in the circuit, which is slow
 
 
 class Audit(Struct, kw_only=True):

@@ -22,7 +22,7 @@ Faults = NDArray[np.int32]
 Packed = NDArray[np.uint8]
 """Bits of shape (shots, ceil(bits / 8)) in little bit order, as Stim and sinter pack them."""
 
-_LARGEST_DENSE_TABLE = 64 << 20
+_LARGEST_DENSE_TABLE = 64 << 20  # bytes; a larger table takes longer to fill than it saves
 
 
 class Atom(NamedTuple):

@@ -6,6 +6,7 @@ import stim
 
 from qecwitness.errors import InputError
 
+# Each is far past any real experiment, and short of what would exhaust the stack or the memory.
 MAX_NESTING = 32
 MAX_REPEAT = 1_000_000
 MAX_DETECTORS = 2_000_000

@@ -23,7 +23,7 @@ TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorEr
 
 _PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
 SUFFIXES = tuple(_PARSERS)
-_MOST_CHECKED_ERRORS = 20_000
+_MOST_CHECKED_ERRORS = 20_000  # the check then takes under a tenth of a second
 # Stim lists the detectors and observables at fault far down in a long message.
 _CULPRIT = re.compile(r"^ +([DL]\d+)\b", re.MULTILINE)
 

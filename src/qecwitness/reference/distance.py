@@ -19,7 +19,7 @@ from qecwitness.reference.sector import Sector, find_sector, fold, project
 QUICK_STEPS = 6_000
 """About a third of a second: what a search spends on the distance before it starts."""
 
-_FAULTS_PER_STEP = 1500
+_FAULTS_PER_STEP = 1500  # these two make a step take about 50 microseconds
 _GRAPH_ENTRIES_PER_STEP = 5000
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from qecwitness.model.faults import Fault, FaultModel, Faults, as_fault, cancel_repeats
 from qecwitness.model.sparse import gather_rows, xor_hashes
 
-_MOST_PAIRS = 4_000_000
-_CHUNK_BYTES = 1 << 22
+_MOST_PAIRS = 4_000_000  # a table of about 100 MB
+_CHUNK_BYTES = 1 << 22  # fits in the cache
 
 
 class Enumeration:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from qecwitness.model.faults import FaultModel, Faults, pad_faults
 from qecwitness.model.sparse import gather_rows
 
-_MOST_DETECTORS = 1200
-_ATOMS_PER_DETECTOR = 10
+_MOST_DETECTORS = 1200  # since an elimination takes cubic time
+_ATOMS_PER_DETECTOR = 10  # later atoms rarely give a short logical
 
 
 def random_logicals(

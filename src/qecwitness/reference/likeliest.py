@@ -15,7 +15,7 @@ from qecwitness.model.faults import FaultModel, Packed, set_bits
 from qecwitness.model.sparse import gather_rows, row_indices
 from qecwitness.reference.matching import ClassBound, MatchingBound, background, relaxations
 
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9  # rounding in a sum of costs
 
 
 class Undecided(Exception):

@@ -18,7 +18,7 @@ from qecwitness.model.faults import FaultModel, Packed
 MAX_BITS = 25
 """Detectors plus observables. The table then takes 256 MiB."""
 
-_BITS_PER_PASS = 5
+_BITS_PER_PASS = 5  # more bits make fewer passes, but larger products
 # Entries per product: few enough to stay in the cache, and for BLAS not to start threads, which
 # made the transform ten times slower on busy cores.
 _BLOCK = 1 << 12

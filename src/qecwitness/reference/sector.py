@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from qecwitness.model.faults import FaultModel
 from qecwitness.model.sparse import gather_rows, parity_matrix, row_hashes
 
-_LARGEST_LINK = 4
+_LARGEST_LINK = 4  # detectors of a Y error in a surface code; splits double with each
 
 
 @dataclass(frozen=True, eq=False)

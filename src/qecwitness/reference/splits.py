@@ -12,7 +12,7 @@ from qecwitness.reference.cycles import EdgeGraph
 from qecwitness.reference.distance import find_distance
 from qecwitness.reference.likeliest import Effort
 
-_EDGES_PER_STEP = 100
+_EDGES_PER_STEP = 100  # of a shortest-path tree
 
 
 class BadSplit(NamedTuple):

@@ -19,15 +19,16 @@ from qecwitness.reference.matching import BestMatching
 from qecwitness.reference.optimal import Optimum, fits
 from qecwitness.reference.splits import BadSplit, Splits
 
+# Looser factors set an exact decoder and good heuristics against each other; see docs/verdict.md.
 EXACT_RATIO = 2.0
 SMALL_RATIO = 1.1
 LARGE_RATIO = 10.0
 MATCHING_RATIO = 1.1
 
-_MOST_CLASS_BOUNDS = 8
-_TOLERANCE = 1e-7
-_MOST_ENTRIES = 40_000_000
-_ENTRIES_PER_STEP = 50_000
+_MOST_CLASS_BOUNDS = 8  # each needs a matcher of its own
+_TOLERANCE = 1e-7  # a ratio that is met exactly counts, whatever the rounding
+_MOST_ENTRIES = 40_000_000  # past this, one table for all syndromes is quicker
+_ENTRIES_PER_STEP = 50_000  # of an exact sum
 _STEPS_TO_BUILD = 100  # the references of even a tiny model take milliseconds to set up
 
 

@@ -22,7 +22,7 @@ from qecwitness.search.results import Results, Run
 from qecwitness.search.witness import Witness, load_witness
 from qecwitness.targets import is_stim
 
-_DEFAULT_REPLAYS = 100_000
+_DEFAULT_REPLAYS = 100_000  # under a second for a fast decoder
 
 
 def assert_correct(target: Any = None, decoder: object = None, **options: Any) -> list[Run]:

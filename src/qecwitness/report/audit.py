@@ -4,7 +4,7 @@ from qecwitness.circuits.audit import Audit
 from qecwitness.model.faults import Atom
 from qecwitness.report.console import STYLES, print_rows, say
 
-_MOST_SHOWN = 10
+_MOST_SHOWN = 10  # so that it fits on a screen
 
 
 def print_audit(audit: Audit) -> None:

@@ -12,9 +12,9 @@ import stim
 from qecwitness.decoders.witness import atoms_of
 from qecwitness.model.traces import Failure
 
-WIDTH, MARGIN = 560.0, 46.0
-_MOST_DOTS = 3000
-_MOST_NODES = 24
+WIDTH, MARGIN = 560.0, 46.0  # half of the page
+_MOST_DOTS = 3000  # more could not be told apart
+_MOST_NODES = 24  # more labels would overlap
 
 _Point = tuple[float, float]
 

@@ -18,8 +18,8 @@ from qecwitness.search.results import Finding, Results, Run
 from qecwitness.search.witness import Witness, load_witness
 
 _LONGEST_LINK = 2_000_000  # what Chromium will open
-_MOST_LINKED_MEASUREMENTS = 20_000
-_WEIGHTS_SHOWN = 12
+_MOST_LINKED_MEASUREMENTS = 20_000  # the link of a larger circuit would be too long anyway
+_WEIGHTS_SHOWN = 12  # heavier ones share a row
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("qecwitness.report", "."),

@@ -9,7 +9,7 @@ from qecwitness.model.faults import Atom
 from qecwitness.model.traces import Failure
 from qecwitness.search.results import Finding, Results, Run
 
-_MOST_ATOMS_SHOWN = 40
+_MOST_ATOMS_SHOWN = 40  # so that it fits on a screen
 
 
 def count(number: int, noun: str) -> str:

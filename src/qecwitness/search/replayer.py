@@ -25,8 +25,9 @@ Reply = dict[str, Any] | Ending
 """One fault's row of each of the answers, or how the calls ended instead."""
 
 _HISTORY_BYTES = 64 << 20  # past which the process starts afresh, and a suspect stays portable
+# Loading is many calls' work, and grows with the model.
 _LOAD_DEADLINES, _LOAD_DEADLINES_PER_ATOM = 8, 1e-3
-_FIRST_CALL_DEADLINES = 3
+_FIRST_CALL_DEADLINES = 3  # enough for Numba or JAX to compile
 
 
 class Replayer(ABC):

@@ -22,7 +22,7 @@ UPHELD = "upheld"
 # Once a unit has shown a problem, further proofs only refine a count, so they are charged more.
 _COUNTING_SURCHARGE = 20
 _THOROUGH_PATIENCE = 25  # seconds for a fault, where a pass depends on it
-_OVERHEAD_STEPS = 3
+_OVERHEAD_STEPS = 3  # of asking at all
 
 Shots = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from qecwitness.errors import InconclusiveError, InputError, MissingExtraError
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10  # Dask's own default would keep a mistyped address waiting
 _IDLE_SECONDS = 120  # after which a worker takes the client for dead, and ends its residents
 
 
