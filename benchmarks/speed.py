@@ -134,7 +134,7 @@ def _scale(folder, targets, decoder, replays):
     if not replays:
         one, two = first[0][0], second[0][0]
         print(
-            f"cores, a default run: {one:,} replays on one and {two:,} on two: {two / one:.2f} times"
+            f"cores, by default: {one:,} replays on one and {two:,} on two: {two / one:.2f} times"
         )
         return
     print(

@@ -13,17 +13,16 @@ from qecwitness.decoders.process import (
     decoder_program,
     decoder_programs,
 )
-from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.errors import InputError, require_positive
-from qecwitness.model.traces import Failure
+from qecwitness.model.failures import Failure
 from qecwitness.options import Options
 from qecwitness.search.campaign import run_campaign
 from qecwitness.search.driver import Observer
-from qecwitness.search.replay import replay_witness
 from qecwitness.search.results import Results, Run
 from qecwitness.search.subject import Subject
 from qecwitness.search.witness import ReplayRequest, load_witness, not_a_witness
-from qecwitness.targets import KINDS, Entry, name_targets, portable_entries
+from qecwitness.search.witness_replay import replay_witness
+from qecwitness.targets import KINDS, Entry, name_targets, portable_entries, script_of
 
 
 def test(target: Any, decoder: object = None, **options: Any) -> Run:
@@ -54,7 +53,7 @@ def campaign(
     """
     chosen = make_options(options)
     programs = decoder_programs(decoders, chosen.python)
-    named = name_targets([targets] if isinstance(targets, str | os.PathLike) else targets)
+    named = name_targets(targets)
     if not named:
         raise InputError("Nothing to test. Give at least one target.")
     if len(named) == 1 and len(programs) <= 1:
@@ -64,7 +63,7 @@ def campaign(
         except SeveralDecoders as error:
             programs = error.programs
     entries = portable_entries(named, programs or decoder_programs(DEFAULT_DECODER, chosen.python))
-    return run_campaign(list(entries), chosen, DecoderSubject.script, observer)
+    return run_campaign(list(entries), chosen, script_of, observer)
 
 
 def conformance(decoder: object, *, observer: Observer | None = None, **options: Any) -> Results:
@@ -84,6 +83,7 @@ def replay(
     *,
     python: Any = None,
     deadline: float | None = None,
+    reference: object = None,
     announce: Callable[[str], None] = lambda code: None,
 ) -> Failure | None:
     """Runs the witness's calls again, and returns the failure, or None if there is none now.
@@ -93,6 +93,7 @@ def replay(
         subject: the decoder or pipeline to run. By default, the code that the witness names.
         python: the interpreter to run it under.
         deadline: the seconds after which an input counts as a hang.
+        reference: the decoder to compare with, in place of the one that a `mismatch` names.
         announce: told which code is about to run, before it does.
     """
     require_positive("deadline", deadline)
@@ -100,7 +101,9 @@ def replay(
     kind = type(subject) if isinstance(subject, Subject) else KINDS.get(loaded.subject)
     if kind is None or kind.kind != loaded.subject:
         raise not_a_witness(path, f"it is about a {loaded.subject!r}, and that was not given")
-    return replay_witness(kind, ReplayRequest(loaded, path, subject, python, deadline, announce))
+    second = None if reference is None else decoder_program(reference)
+    request = ReplayRequest(loaded, path, subject, python, deadline, announce, second)
+    return replay_witness(kind, request)
 
 
 def make_options(given: dict[str, Any]) -> Options:

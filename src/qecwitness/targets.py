@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,9 +22,14 @@ from qecwitness.search.campaign import Done
 from qecwitness.search.driver import Observer, Search
 from qecwitness.search.results import Run
 from qecwitness.search.subject import Subject
+from qecwitness.search.witness import Witness
 from qecwitness.workers.program import Program
 
 KINDS: dict[str, type[Subject]] = {kind.kind: kind for kind in (DecoderSubject, PipelineSubject)}
+
+
+def script_of(witness: Witness) -> str | None:
+    return KINDS.get(witness.subject, Subject).script(witness)
 
 
 class StimText(NamedTuple):
@@ -94,12 +99,13 @@ def is_stim(target: object) -> bool:
     return isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
 
 
-def name_targets(targets: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def name_targets(targets: Any) -> dict[str, Any]:
     """Each target by what reports call it. A folder stands for the circuits and models below it."""
     if isinstance(targets, Mapping):
         return {str(name): target for name, target in targets.items()}
     named: dict[str, Any] = {}
-    for number, target in enumerate(targets, start=1):
+    many = isinstance(targets, Iterable) and not isinstance(targets, str) and not is_stim(targets)
+    for number, target in enumerate(targets if many else [targets], start=1):
         if not isinstance(target, str | os.PathLike):
             named[f"target {number}"] = target
         elif not os.path.isdir(target):

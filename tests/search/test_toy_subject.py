@@ -7,8 +7,8 @@ import numpy as np
 import stim
 
 import qecwitness as qw
+from qecwitness.model.failures import Failure
 from qecwitness.model.target import load_target
-from qecwitness.model.traces import Failure
 from qecwitness.search.replayer import Replayer
 from qecwitness.search.subject import Subject
 

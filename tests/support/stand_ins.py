@@ -163,6 +163,10 @@ def stays_damaged(dem):
     return answer
 
 
+def kill_own_process(_):
+    os.kill(os.getpid(), 9)
+
+
 def dies_loading(dem):
     os.abort()
 

@@ -9,10 +9,10 @@ from msgspec import Struct
 from qecwitness.circuits.missing_detectors import missing_detectors
 from qecwitness.circuits.noiseless_gates import noiseless_gates
 from qecwitness.model.circuits import compacted
+from qecwitness.model.failures import Status
 from qecwitness.model.faults import Atom, Fault
 from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, TargetLike, load_target
-from qecwitness.model.traces import Status
 from qecwitness.options import DistanceOptions
 from qecwitness.reference.distance import Distance, find_distance
 

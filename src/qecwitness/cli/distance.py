@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Find the fewest faults that flip an observable unseen, and check the detectors."""
     from qecwitness.circuits.audit import distance
-    from qecwitness.model.traces import EXIT_STATUSES
+    from qecwitness.model.failures import EXIT_STATUSES
     from qecwitness.report.audit import print_audit
     from qecwitness.report.console import print_json
 

@@ -9,7 +9,7 @@ from qecwitness.decoders.conformance_models import SuiteModel, conformance_model
 from qecwitness.decoders.model_shrinking import shrink_model
 from qecwitness.decoders.process import DecoderProcess
 from qecwitness.decoders.subject import DecoderSubject
-from qecwitness.errors import InputError
+from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.target import Target
 from qecwitness.options import DEFAULT_SECONDS, Options
 from qecwitness.search.driver import Observer, Search
@@ -43,8 +43,11 @@ def run_conformance(
         )
         shrink_seconds = _SHRINK_SHARE * min(budget, 10 * DEFAULT_SECONDS)
         tasks = (partial(_run_model, m, each, shrink_seconds, m is suite[-1]) for m in suite)
-        for future in [pool.submit(task) for task in tasks]:
-            run, witnesses, imported = future.result()
+        for model, future in zip(suite, [pool.submit(task) for task in tasks], strict=True):
+            try:
+                run, witnesses, imported = future.result()
+            except InconclusiveError as error:
+                run, witnesses, imported = Run.untested(model.name, decoder.label, error), [], True
             run.findings = to_findings(witnesses, options.out, DecoderSubject.script)
             runs.append(run)
             if observer:
@@ -66,7 +69,7 @@ def _run_model(
     subject = DecoderSubject(target, process.program, options)
     subject.process, subject.rewrite = process, model.rewrite
     subject.before, subject.after = model.before, model.after
-    search, witnesses = Search(subject, teardown=teardown, patient=True), []
+    search, witnesses = Search(subject, teardown=teardown, shares_process=True), []
     try:
         run = search.run()
     except InputError as error:

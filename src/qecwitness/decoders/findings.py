@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from qecwitness.decoders.witness import NamedDecoder
+from qecwitness.model.failures import Failure, Problem, Step
 from qecwitness.model.faults import Atom, set_bits, stack_faults
 from qecwitness.model.gf2 import ones
-from qecwitness.model.traces import Failure, Problem, Step
 from qecwitness.reference.likeliest import as_class
 from qecwitness.reference.verdict import Blame, Preference
 from qecwitness.search.calls import Calls

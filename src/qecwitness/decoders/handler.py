@@ -25,9 +25,9 @@ class DecoderHandler:
         self._decoder: Any = None
         self._compiled: dict[int, Adapter] = {}
 
-    def load(self, form: str, key: str | None, **where: Any) -> str | list[str]:
+    def load(self, origin: str, key: str | None, **where: Any) -> str | list[str]:
         """Returns what sort of object it is; or the keys of a dictionary, if no `key` chose one."""
-        decoder = self._found = _FINDERS[form](**where) if self._found is None else self._found
+        decoder = self._found = _FINDERS[origin](**where) if self._found is None else self._found
         if (decoders := _as_dictionary(decoder)) is not None:
             keys = [str(known) for known in decoders]
             if not keys or key not in (None, *keys):

@@ -116,7 +116,7 @@ class DecoderProcess(ProgramProcess):
             sinter: Any = importlib.util.find_spec("sinter")
             where["sinter_folder"] = os.path.dirname(sinter.origin)
         entry = self.call(
-            "load", "import", deadline=deadline, form=origin, key=program.key, **where
+            "load", "import", deadline=deadline, origin=origin, key=program.key, **where
         )
         if isinstance(entry, str):
             self.entry = entry

@@ -12,10 +12,10 @@ from qecwitness.decoders.findings import DISCARD, Answer, DecoderFailure, Explai
 from qecwitness.decoders.process import DecoderProcess, SeveralDecoders
 from qecwitness.decoders.witness import NamedDecoder, atoms_of
 from qecwitness.errors import InputError, UnsupportedModelError
+from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_keys, fault_weights
 from qecwitness.model.locations import locate
 from qecwitness.model.target import with_fourth_coordinate
-from qecwitness.model.traces import Failure, Problem
 from qecwitness.reference.likeliest import Effort, Undecided, as_class
 from qecwitness.reference.verdict import Blame
 from qecwitness.search.batching import Replies
@@ -63,18 +63,18 @@ class DecoderReplayer(Replayer):
                 [self._rewrite.model] if self._rewrite else self.subject.models
             ):
                 self.process.compile(text, slot=slot, deadline=deadline)
-        except SeveralDecoders as error:
-            raise InputError(str(error)) if self._is_reference else error from None
+        except (SeveralDecoders, UnsupportedModelError) as error:
+            raise InputError(f"The reference: {error}") if self._is_reference else error from None
         except Ending as error:
+            if self._is_reference and error.kind != "hang":
+                raise InputError(
+                    f"The reference decoder {error.message}. Give one that works on this model."
+                ) from None
             if error.kind == "unhandled" and not target.decomposition.matchable:
                 raise UnsupportedModelError(
                     f"{self.process.program.label} does not support {target.name}, which has "
                     f"errors that do not split into edges: it {error.message[:300]}. "
                     "Use a decoder for hypergraphs, or a decomposed model."
-                ) from None
-            if self._is_reference and error.kind != "hang":
-                raise InputError(
-                    f"The reference decoder {error.message}. Give one that works on this model."
                 ) from None
             raise
         if self.reference and not self.reference.loading_seconds:

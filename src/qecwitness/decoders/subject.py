@@ -16,9 +16,9 @@ from qecwitness.decoders.replayer import DecoderReplayer
 from qecwitness.decoders.script import script_text
 from qecwitness.decoders.strategies.defaults import decoder_strategies
 from qecwitness.decoders.witness import DecoderCase, Rewrite, Symptom, read_calls, read_case
+from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Faults, fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
-from qecwitness.model.traces import Failure
 from qecwitness.options import Options
 from qecwitness.reference.verdict import Verdict, verdict_for
 from qecwitness.search.calls import Calls
@@ -162,7 +162,9 @@ class DecoderSubject(Subject):
         case = read_case(request.witness, request.path)
         code = case.decoder.find(request) if request.code is None else request.code
         decoder = decoder_program(code, request.python)
-        reference = case.reference.find(request) if case.reference and not case.rewrite else None
+        reference = None
+        if case.reference and not case.rewrite:
+            reference = request.reference or case.reference.find(request)
         request.announce(" and ".join(map(str, filter(None, [decoder, reference]))))
         target, calls = read_calls(case, request.witness.target, request.path)
         options = Options(
@@ -180,5 +182,4 @@ class DecoderSubject(Subject):
 
     @staticmethod
     def script(witness: Witness) -> str | None:
-        named = witness.subject == "decoder" and witness.case["decoder"]["name"]
-        return script_text(witness, Path()) if named else None
+        return script_text(witness, Path()) if witness.case["decoder"]["name"] else None

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from qecwitness.decoders.process import DecoderProcess, decoder_program
+from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Atom, stack_faults
 from qecwitness.model.target import Target, parse_stim
-from qecwitness.model.traces import Failure
 from qecwitness.search.calls import Calls
 from qecwitness.search.witness import Limit, ReplayRequest, Witness, not_a_witness
 from qecwitness.workers.program import Program

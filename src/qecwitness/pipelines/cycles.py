@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from qecwitness.model.codes import Pairs, multiply, pauli_text
+from qecwitness.model.failures import Kind, Stage
 from qecwitness.model.faults import Fault
-from qecwitness.model.traces import Kind, Stage
 from qecwitness.pipelines.contract import (
     MalformedOutput,
     as_bits,

@@ -1,7 +1,7 @@
 """Puts a pipeline's failure into words, with its repair path beside the reference's."""
 
+from qecwitness.model.failures import Failure, Step
 from qecwitness.model.faults import Fault
-from qecwitness.model.traces import Failure, Step
 from qecwitness.pipelines.cycles import STAGES, Divergence, RepairPath, brief, listed
 from qecwitness.pipelines.faults import FaultSpace
 

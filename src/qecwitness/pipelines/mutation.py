@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from qecwitness.errors import InputError
-from qecwitness.model.traces import Kind, Stage
+from qecwitness.model.failures import Kind, Stage
 from qecwitness.options import MUTANT_SECONDS, Options
 from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source
 from qecwitness.pipelines.process import pipeline_program

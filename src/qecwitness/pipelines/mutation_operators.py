@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from qecwitness.model.codes import Pairs, multiply, row_pairs
-from qecwitness.model.traces import Stage
+from qecwitness.model.failures import Stage
 from qecwitness.pipelines.process import Definition
 from qecwitness.pipelines.qubits import RESETS, TWO_QUBIT_GATES
 

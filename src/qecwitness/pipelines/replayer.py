@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from qecwitness.errors import InconclusiveError
+from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Fault, Faults
-from qecwitness.model.traces import Failure, Problem
 from qecwitness.pipelines.cycles import FUNCTIONS, Divergence, RepairPath
 from qecwitness.pipelines.findings import to_failure
 from qecwitness.pipelines.process import PipelineProcess

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from qecwitness.model.failures import Stage
 from qecwitness.model.faults import Fault
-from qecwitness.model.traces import Stage
 from qecwitness.pipelines.cycles import Cycles, RepairPath
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.extraction import Extractor, NoShortcut

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from qecwitness.errors import StaleWitnessError
 from qecwitness.model.codes import Code
+from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Faults, stack_faults
-from qecwitness.model.traces import Failure
 from qecwitness.options import Options
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.faults import FaultSpace
@@ -25,6 +25,7 @@ from qecwitness.pipelines.rivals import Rivals
 from qecwitness.pipelines.strategies import Again, Conditions, Runs, Uniform
 from qecwitness.reference.distance import QUICK_STEPS, Distance, find_distance
 from qecwitness.search.calls import Calls
+from qecwitness.search.replayer import loading
 from qecwitness.search.results import Run
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
@@ -32,7 +33,7 @@ from qecwitness.search.strategies.logicals import LogicalParts
 from qecwitness.search.subject import Subject
 from qecwitness.search.units import Strategy
 from qecwitness.search.witness import Limit, ReplayRequest, not_a_witness
-from qecwitness.workers.endings import Ending, SlowLoad
+from qecwitness.workers.endings import Ending
 from qecwitness.workers.pool import Pool
 from qecwitness.workers.program import Program
 
@@ -207,10 +208,9 @@ class PipelineSubject(Subject):
 def _definition(process: PipelineProcess, options: Options) -> Definition:
     """One that dies on import has no checks. The search then meets that crash, as a finding."""
     try:
-        process.restart(options.load_seconds)
-    except Ending as error:
-        if error.kind == "hang":
-            raise SlowLoad(process.program.label, options.load_seconds, error.phase) from None
+        with loading(process.program.label, options) as deadline:
+            process.restart(deadline)
+    except Ending:
         return Definition(FaultSpace.of(Pipeline(Code(["Z0*Z1"]), "X")), [], 0, {})
     return process.definition
 

@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qecwitness.api import conformance, replay, test
+from qecwitness.api import conformance, make_options, replay, test
 from qecwitness.decoders.conformance_models import conformance_models
 from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_programs
 from qecwitness.decoders.witness import is_about
 from qecwitness.errors import InconclusiveError, StaleWitnessError
+from qecwitness.model.failures import Failure
 from qecwitness.model.target import Target, load_target
-from qecwitness.model.traces import Failure
 from qecwitness.options import DEFAULT_SECONDS, Options
 from qecwitness.report import phrases
 from qecwitness.report.console import aligned, plain
@@ -37,7 +37,7 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
     if target is not None and not (options.get("seconds") or options.get("replays")):
         options |= {"replays": _DEFAULT_REPLAYS, "seconds": DEFAULT_SECONDS, "overtime": True}
     options = {"first": True, "workers": 1} | options
-    chosen, runs, subjects = Options(**options), [], [target]
+    chosen, runs, subjects = make_options(options), [], [target]
     if decodes := target is None or is_stim(target):
         subjects = decoder_programs(decoder or DEFAULT_DECODER, chosen.python)
         postselect = chosen.postselect_detectors_with_non_zero_4th_coord
@@ -70,7 +70,11 @@ def _saved_failures(folder: Path, target: Any, subject: object, options: Options
             with suppress(StaleWitnessError):
                 try:
                     if failure := replay(
-                        path, subject, python=options.python, deadline=options.deadline
+                        path,
+                        subject,
+                        python=options.python,
+                        deadline=options.deadline,
+                        reference=options.reference,
                     ):
                         yield _explain(failure, f"the saved witness {path}")
                 except InconclusiveError as error:

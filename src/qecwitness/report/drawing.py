@@ -10,7 +10,7 @@ import numpy as np
 import stim
 
 from qecwitness.decoders.witness import atoms_of
-from qecwitness.model.traces import Failure
+from qecwitness.model.failures import Failure
 
 WIDTH, MARGIN = 560.0, 46.0  # half of the page
 _MOST_DOTS = 3000  # more could not be told apart

@@ -5,8 +5,8 @@ import shlex
 from collections import Counter
 from typing import Any
 
+from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Atom
-from qecwitness.model.traces import Failure
 from qecwitness.search.results import Finding, Results, Run
 
 _MOST_ATOMS_SHOWN = 40  # so that it fits on a screen

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from qecwitness.model.traces import Failure
+from qecwitness.model.failures import Failure
 from qecwitness.report import phrases
 from qecwitness.report.console import STYLES, make_console, plain, print_rows, print_table, say
 from qecwitness.search.results import Results, Run

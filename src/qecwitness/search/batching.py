@@ -70,10 +70,6 @@ class Replies:
         concluded[[shot for shot, error, _ in self.endings if error.kind != "hang"]] = True
         return concluded
 
-    def column(self, name: str) -> NDArray[Any]:
-        """One of the answers; all False if nothing was answered."""
-        return self.answers.get(name, self.answered)
-
     def reply(self, shot: int) -> dict[str, Any]:
         return {name: column[shot] for name, column in self.answers.items()}
 

@@ -11,8 +11,8 @@ from typing import Protocol
 
 import numpy as np
 
-from qecwitness.errors import InconclusiveError
-from qecwitness.model.traces import Problem
+from qecwitness.errors import InconclusiveError, InputError
+from qecwitness.model.failures import Problem
 from qecwitness.options import OVERTIME_SECONDS
 from qecwitness.search.exhaustion import Exhaustion
 from qecwitness.search.isolation import Isolation
@@ -47,7 +47,7 @@ class Search:
     Args:
         strategies: in place of the subject's own.
         teardown: whether to end by letting the subject shut down.
-        patient: whether to wait for a unit that overruns, as when its process is used again.
+        shares_process: its process is used again afterwards, so a unit that overruns is waited for.
 
     Attributes:
         first_failing: the number of the first replay that seemed to fail, and the time until then.
@@ -60,12 +60,12 @@ class Search:
         *,
         strategies: Sequence[Strategy] | None = None,
         teardown: bool = True,
-        patient: bool = False,
+        shares_process: bool = False,
     ) -> None:
         self._subject, self._options, self._observer = subject, subject.options, observer
-        self._teardown, self._patient = teardown, patient
+        self._teardown, self._shares_process = teardown, shares_process
         self._strategies = strategies or subject.strategies()
-        self.tally, self._shown = Tally(subject), Exhaustion(subject)
+        self.tally, self._exhaustion = Tally(subject), Exhaustion(subject)
         self.first_failing: tuple[int, float] | None = None
         self._seconds = self._options.time_limit
         self._until = subject.started + 0.95 * self._seconds
@@ -81,7 +81,7 @@ class Search:
 
     def run(self) -> Run:
         """Writes the witnesses to `options.out`, even if it is interrupted."""
-        subject, options, missing = self._subject, self._options, None
+        subject, options, missing, busy = self._subject, self._options, None, 0
         self._pool = Pool(partial(Searcher, subject), options.workers, options.cluster, here=True)
         try:
             self._replay(self._mixed_units())
@@ -93,19 +93,23 @@ class Search:
                 self._isolate(None, methodcaller("shut_down"))
         except InconclusiveError as error:
             missing = str(error)
+        except InputError:
+            if not self.tally.witnesses:  # what was found stands, whatever came after
+                raise
         finally:
-            self._pool.close(wait=self._patient)
+            self._pool.close(wait=self._shares_process)
             findings = to_findings(self.tally.witnesses, options.out, subject.script)
-        for problem, lead in self.tally.unexplained().items():
+        for problem, seen in self.tally.unexplained().items():
             if problem.kind != "hang":  # a stall that does not recur leaves nothing to explain
-                self._shown.leave_open(lead.lightest)
+                self._exhaustion.leave_open(seen.lightest)
         logical = subject.distance.logical
         run = Run(
             target=subject.target,
             subject=subject.label,
+            status="inconclusive" if missing and not findings else None,
             missing=missing or self._missing(),
             replays=self.tally.replays + self._own_replays(),
-            exhaustive_weight=self._shown.weight,
+            exhaustive_weight=self._exhaustion.weight,
             findings=findings,
             promise=subject.promise,
             seed=options.seed,
@@ -114,21 +118,25 @@ class Search:
             distance_exact=subject.distance.exact,
         )
         self.tally.fill_in(run)
+        if busy and not findings:
+            run.notes.append("A call was still running when the time was up, and was not judged.")
         subject.remark_on(run, self.tally.extras - {None})
         return run
 
     def _missing(self) -> str:
         """Why a search with no witness has not shown a pass, and what would."""
-        shown = self._shown
-        if not shown.unsettled:
+        singles = self._exhaustion
+        if not singles.unsettled:
             return "A single fault went wrong once, and not when it was replayed. Run it again."
         remedy = "A larger --deadline may settle them, unless the verdict ran out of effort."
-        if shown.unproposed or self._should_stop():
-            seconds = 2 * shown.seconds_for(shown.total) / self._pool.width + self._loading_seconds
+        if singles.unproposed or self._should_stop():
+            seconds = (
+                2 * singles.seconds_for(singles.total) / self._pool.width + self._loading_seconds
+            )
             needed = f", or about --seconds {max(seconds, 1.5 * self._seconds):.0f}"
-            remedy = f"Give --replays {shown.total} alone{needed * (self._seconds < math.inf)}."
+            remedy = f"Give --replays {singles.total} alone{needed * (self._seconds < math.inf)}."
         return (
-            f"{shown.unsettled:,} of the {shown.total:,} faults of weight 0 and 1 were not "
+            f"{singles.unsettled:,} of the {singles.total:,} faults of weight 0 and 1 were not "
             f"replayed and decided. {remedy}"
         )
 
@@ -149,8 +157,8 @@ class Search:
                     continue
                 self._teach(strategy)
                 left = self._budget_left()
-                if not self._options.may_overrun and left >= self._shown.unproposed:
-                    left -= self._shown.unproposed  # kept for them
+                if not self._options.may_overrun and left >= self._exhaustion.unproposed:
+                    left -= self._exhaustion.unproposed  # kept for them
                 if left <= 0 or self._should_stop() or self._only_singles_fit():
                     return
                 if strategy.ready() and (unit := self._unit_of(strategy, size, left)):
@@ -179,10 +187,10 @@ class Search:
 
     def _single_faults(self, again: bool) -> _Units:
         """Those that the strategies left, or left undecided, if a pass is within reach."""
-        shown, width, overtime = self._shown, self._pool.width, self._options.may_overrun
-        waiting, began = shown.waiting(again=again), time.time()
+        singles, width, overtime = self._exhaustion, self._pool.width, self._options.may_overrun
+        waiting, began = singles.waiting(again=again), time.time()
         room = 0 if again else math.inf if overtime else self._budget_left()
-        if not len(waiting) or shown.unproposed > room:
+        if not len(waiting) or singles.unproposed > room:
             return
         if not self._in_overtime and not self.tally.witnesses:
             extra = OVERTIME_SECONDS if overtime else max(1, self._seconds / 4)
@@ -190,19 +198,23 @@ class Search:
         while len(waiting) and not self._should_stop():
             # Early timings are mostly overhead, so at first only a hopeless run gives up.
             slack = 3 if time.time() < began + 3 else 1
-            hopeless = shown.seconds_for(len(waiting)) / width > slack * (self._until - time.time())
+            hopeless = singles.seconds_for(len(waiting)) / width > slack * (
+                self._until - time.time()
+            )
             if hopeless or (self.tally.witnesses and (again or overtime)):
                 return
-            a_second = 1 / max(shown.seconds_for(1), 1 / self._subject.largest_unit)
+            a_second = 1 / max(singles.seconds_for(1), 1 / self._subject.largest_unit)
             size = math.ceil(min(a_second, len(waiting) / width))
+            if self._seconds == math.inf:  # the units then follow from the seed alone
+                size = min(self._subject.largest_unit, math.ceil(singles.total / 16))
             faults, waiting = waiting[:size], waiting[size:]
             yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
 
     def _only_singles_fit(self) -> bool:
         """Whether the rest of the time is needed for a pass, and is enough for one."""
-        if self._options.may_overrun or not self._shown.unsettled or self.tally.witnesses:
+        if self._options.may_overrun or not self._exhaustion.unsettled or self.tally.witnesses:
             return False
-        needed = self._shown.seconds_for(self._shown.unsettled) / self._pool.width
+        needed = self._exhaustion.seconds_for(self._exhaustion.unsettled) / self._pool.width
         return needed < self._until - time.time() < 2 * needed
 
     def _own_replays(self) -> int:
@@ -226,17 +238,20 @@ class Search:
     def _replay(self, units: _Units) -> None:
         for unit, allowance in units:
             self._index += 1
-            self._shown.proposed(unit.faults)
+            self._exhaustion.proposed(unit.faults)
             at_least = 0 if self._merged else _RESERVED * self._seconds
             task = methodcaller("examine", unit, self._until, at_least, allowance)
             self._pending.append((unit, self._pool.submit(task)))
             self._merge_while(self._pool_is_full)
         self._merge_while(lambda: True)
         busy = [future for _, future in self._pending if not future.cancel() and not future.done()]
-        # Time is up. Units that finished behind a stuck one are not thrown away.
+        # Time is up. A unit that has met a hang needs a little longer to say so, and units that
+        # finished behind a stuck one are not thrown away.
+        if not self._halted and not self.tally.witnesses:
+            busy = list(wait(busy, self._options.deadline / 2).not_done)
         for unit, future in self._pending:
             if future in busy or future.cancelled() or self._halted:
-                self._shown.merged(unit, Outcome())
+                self._exhaustion.merged(unit, Outcome())
             else:
                 self._merge(unit, future.result())
         self._pending.clear()
@@ -271,7 +286,7 @@ class Search:
         self._search_replays += outcome.replays
         self._spent[unit.strategy] += outcome.seconds
         self.tally.add(outcome)
-        self._shown.merged(unit, outcome)
+        self._exhaustion.merged(unit, outcome)
         for unread in self._unread.values():
             unread.append((unit, outcome))
         for suspect in outcome.suspects:

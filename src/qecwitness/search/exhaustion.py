@@ -29,19 +29,15 @@ class Exhaustion:
         self._unsettled[owed[:, 0]] = True
         self._unproposed = self._unsettled.copy()
         self.unproposed = self.unsettled = self.total
-        self._listed, self._gap = -1, math.inf
+        self._proposed_weight, self._open_weight = -1, math.inf
         self._paces: deque[float] = deque(maxlen=_TIMED_UNITS)
 
     @property
     def weight(self) -> int:
-        reached = max(self._listed, self._owed_weight)
+        reached = max(self._proposed_weight, self._owed_weight)
         if self.unsettled:
             reached = -1 if self._unsettled[-1] else 0
-        return int(min(reached, self._gap - 1))
-
-    @property
-    def enough(self) -> bool:
-        return self.weight >= self._owed_weight
+        return int(min(reached, self._open_weight - 1))
 
     def seconds_for(self, count: int) -> float:
         """How long one worker would take over so many single faults; 0 if that is unknown."""
@@ -62,12 +58,14 @@ class Exhaustion:
             if outcome.singles.shape[1] == 1:
                 self._paces.append(outcome.seconds / len(outcome.singles))
         if unit.completes_weight is not None:
-            if isinstance(unit.faults, Draw) and not outcome.complete:  # singles get more tries
-                self.leave_open(self._listed + 1)
-            self._listed = max(self._listed, unit.completes_weight)
+            if (
+                not outcome.complete and self._proposed_weight >= self._owed_weight
+            ):  # others get more tries
+                self.leave_open(self._proposed_weight + 1)
+            self._proposed_weight = max(self._proposed_weight, unit.completes_weight)
 
     def leave_open(self, weight: float) -> None:
-        self._gap = min(self._gap, weight)
+        self._open_weight = min(self._open_weight, weight)
 
 
 def _clear(flags: NDArray[np.bool_], faults: Faults) -> int:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Fault, as_fault
-from qecwitness.model.traces import Failure
 from qecwitness.reference.likeliest import Effort, Undecided
 from qecwitness.search.calls import Calls
-from qecwitness.search.replayer import Replayer
+from qecwitness.search.replayer import THOROUGH_EFFORT, Replayer
 from qecwitness.search.shrink import shrink
 from qecwitness.search.units import Suspect
 from qecwitness.search.witness import Witness
@@ -28,11 +28,15 @@ _HANG_FACTOR = 20
 
 
 class Isolation(NamedTuple):
-    """The result of shrinking and confirming a suspect; no witness if it did not hold up."""
+    """The result of shrinking and confirming a suspect; no witness if it did not hold up.
+
+    `unconfirmed` is a problem that was met on the way, and did not recur.
+    """
 
     witness: Witness | None
     replays: int
     minimal: bool = True
+    unconfirmed: Problem | None = None
 
 
 class _OutOfTime(Exception):
@@ -67,6 +71,11 @@ class Isolator:
         return self._result()
 
     def check_teardown(self) -> Isolation:
+        """Some teardowns go wrong only after a call, so a process that has had none gets one."""
+        if not (self._replayer.live and self._replayer.history):
+            with suppress(Undecided):
+                self._replayer.check(Calls.single(()))
+            self._replays_before = self._replayer.replays
         history = tuple(self._replayer.history)
         try:
             if self._replayer.live:
@@ -75,6 +84,8 @@ class Isolator:
             self._problem, ways = error.problem, [Calls(), Calls.single(()), Calls(history)]
             if any(self._shows(replace(calls, shut_down=True)) for calls in ways):
                 self._shrink_history()
+            else:
+                return self._result()._replace(unconfirmed=error.problem)
         return self._result()
 
     def _shows(self, calls: Calls, *, fresh: bool = True, deadline: float | None = None) -> bool:
@@ -83,10 +94,10 @@ class Isolator:
         By default it waits only for a stall, which keeps shrinking quick where inputs hang.
         """
         deadline = deadline or self._pace.stall_seconds("", max(map(len, calls.batches), default=0))
+        effort = THOROUGH_EFFORT if len(calls.fault) <= 1 else 1
         with suppress(Undecided):
-            if failure := self._replayer.check(
-                calls, self._problem, fresh=fresh, deadline=deadline
-            ):
+            check = partial(self._replayer.check, fresh=fresh, deadline=deadline, effort=effort)
+            if failure := check(calls, self._problem):
                 self._best = calls, failure
                 return True
         return False

@@ -2,12 +2,15 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Faults, as_fault
-from qecwitness.model.traces import Failure, Problem
+from qecwitness.options import Options
 from qecwitness.reference.likeliest import Effort
 from qecwitness.search.calls import Calls
 from qecwitness.search.pace import Pace
@@ -19,15 +22,32 @@ if TYPE_CHECKING:
     from qecwitness.search.review import Review
 
 Answers = dict[str, NDArray[Any]]
-"""Named arrays with a row for each fault of a batch. "flips", if there, holds packed decisions."""
+"""Named arrays with a row for each fault of a batch.
+
+The default `Replayer.review` needs "wrong", a flag for each. "flips" may hold packed decisions.
+"""
 
 Reply = dict[str, Any] | Ending
 """One fault's row of each of the answers, or how the calls ended instead."""
 
+THOROUGH_EFFORT = 25  # times the usual, for a single fault, on which a pass depends
 _HISTORY_BYTES = 64 << 20  # past which the process starts afresh, and a suspect stays portable
 # Loading is many calls' work, and grows with the model.
 _LOAD_DEADLINES, _LOAD_DEADLINES_PER_ATOM = 8, 1e-3
 _FIRST_CALL_DEADLINES = 3  # enough for Numba or JAX to compile
+
+
+@contextmanager
+def loading(label: str, options: Options, atoms: int = 0) -> Iterator[float]:
+    """Gives the time that loading may take. Running out of it is no finding."""
+    deadlines = _LOAD_DEADLINES + _LOAD_DEADLINES_PER_ATOM * atoms
+    deadline = max(deadlines * options.deadline, options.load_seconds)
+    try:
+        yield deadline
+    except Ending as error:
+        if error.kind == "hang":
+            raise SlowLoad(label, deadline, error.phase) from None
+        raise
 
 
 class Replayer(ABC):
@@ -78,7 +98,7 @@ class Replayer(ABC):
             failure = self.judge(calls, reply, None, effort)
             return failure.problem if failure else None
 
-        review.wrong = review.replies.column("wrong")
+        review.wrong = review.replies.answers["wrong"]
         review.decide(review.promised(review.wrong), rule)
 
     def load(self, deadline: float) -> None:
@@ -100,15 +120,9 @@ class Replayer(ABC):
 
     def start(self) -> None:
         subject, started = self.subject, time.monotonic()
-        deadlines = _LOAD_DEADLINES + _LOAD_DEADLINES_PER_ATOM * subject.model.num_atoms
-        deadline = max(deadlines * self.deadline, subject.options.load_seconds)
         self.live, self.history, self._history_bytes, self._warmed = False, [], 0, set()
-        try:
+        with loading(subject.label, subject.options, subject.model.num_atoms) as deadline:
             self.load(deadline)
-        except Ending as error:
-            if error.kind == "hang":
-                raise SlowLoad(subject.label, deadline, error.phase) from None
-            raise
         self.live, self.restart_seconds = True, time.monotonic() - started
         self.loading_seconds += self.restart_seconds
 
@@ -166,13 +180,13 @@ class Replayer(ABC):
         *,
         fresh: bool = True,
         deadline: float | None = None,
-        patience: float = 1,
+        effort: float = 1,
     ) -> Failure | None:
-        """The failure that the calls show, if it is `problem`. `patience` multiplies the effort."""
+        """The failure that the calls show, if it is `problem`. `effort` multiplies the usual."""
         if any(len(self.subject.admit(batch)) < len(batch) for batch in calls.batches):
             return None
         reply = self.play(calls, fresh, deadline)
-        failure = reply and self.judge(calls, reply, problem, Effort(patience * self.proof_steps))
+        failure = reply and self.judge(calls, reply, problem, Effort(effort * self.proof_steps))
         return failure if failure and problem in (None, failure.problem) else None
 
     def is_slow_on(self, faults: Faults) -> bool:

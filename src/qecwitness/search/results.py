@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from qecwitness.errors import InconclusiveError, InputError, UnsupportedModelError
-from qecwitness.model.traces import EXIT_STATUSES, Failure, Status
+from qecwitness.model.failures import EXIT_STATUSES, Failure, Status
 from qecwitness.search.witness import Witness, failure_fields, save_witness
 
 

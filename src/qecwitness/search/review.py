@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from qecwitness.model.failures import Problem
 from qecwitness.model.faults import Faults, fault_keys, fault_weights
-from qecwitness.model.traces import Problem
 from qecwitness.reference.likeliest import Effort, Undecided
 from qecwitness.search.batching import Replies
 from qecwitness.search.calls import Calls
-from qecwitness.search.replayer import Replayer
+from qecwitness.search.replayer import THOROUGH_EFFORT, Replayer
 from qecwitness.search.units import Outcome, Suspect, Unit
 
 EXCUSED = "wrong answers inside the promise that were not avoidable"
@@ -21,7 +21,6 @@ UPHELD = "upheld"
 
 # Once a unit has shown a problem, further proofs only refine a count, so they are charged more.
 _COUNTING_SURCHARGE = 20
-_THOROUGH_PATIENCE = 25  # seconds for a fault, where a pass depends on it
 _OVERHEAD_STEPS = 3  # of asking at all
 
 Shots = NDArray[np.intp]
@@ -80,9 +79,7 @@ class Review:
             late = time.monotonic() > self.until and shot != distinct[0]
             if late or (left <= 0 and not thorough) or (upheld and self._subject.options.first):
                 break
-            effort = Effort(
-                allowed := replayer.proof_steps * (_THOROUGH_PATIENCE if thorough else 1)
-            )
+            effort = Effort(allowed := replayer.proof_steps * (THOROUGH_EFFORT if thorough else 1))
             surcharge = _COUNTING_SURCHARGE if upheld and self.faults.shape[1] > 1 else 1
             try:
                 if problem := rule(shot, effort):
@@ -112,7 +109,8 @@ class Review:
         """Without repeats."""
         shots = shots[np.unique(fault_keys(self.faults[shots]), return_index=True)[1]]
         faults = self.faults[shots]
-        return shots[np.lexsort((self._subject.model.fault_costs(faults), fault_weights(faults)))]
+        costs = self._subject.model.fault_costs(faults)
+        return shots[np.lexsort((shots, costs, fault_weights(faults)))]
 
     def _keys(self, shots: Shots) -> list[int]:
         keys: list[int] = fault_keys(self.faults[shots]).tolist()

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from qecwitness.errors import QecWitnessError
+from qecwitness.errors import InconclusiveError, QecWitnessError
 from qecwitness.model.faults import Faults, fault_weights
 from qecwitness.search.calls import Calls
 from qecwitness.search.coverage import Coverage
@@ -27,13 +27,14 @@ class Searcher(Resident):
         self._prepared = False
         self._unloadable: QecWitnessError | None = None
 
-    def prepare(self) -> None:
+    def prepare(self) -> bool:
         if not self._prepared:
             self._prepared = True
             try:
                 self._replayer.start()
             except QecWitnessError as error:
                 self._unloadable = error
+        return self._unloadable is None
 
     def close(self) -> None:
         self._replayer.close()
@@ -52,8 +53,10 @@ class Searcher(Resident):
                 raise self._unloadable
             review = Review(replayer, unit, faults, seconds)
         except Ending as error:
+            if replayer.loading_seconds and not error.fatal:  # as when a killed copy left a lock
+                raise InconclusiveError(f"It loaded once, and then {error.message}.") from None
             return Outcome(suspects=[Suspect(error.problem, [Calls()], ending=error)])
-        if review.replies.answers:
+        if review.replies.answered.any():
             replayer.review(review)
         outcome = self._summarise(review, faults)
         outcome.replays, outcome.seconds = replayer.replays - replays, time.time() - started
@@ -64,6 +67,7 @@ class Searcher(Resident):
         return Isolator(self._replayer, seconds).isolate(suspect)
 
     def shut_down(self) -> Isolation:
+        self.prepare()
         return Isolator(self._replayer, self._replayer.deadline).check_teardown()
 
     def _summarise(self, review: Review, faults: Faults) -> Outcome:

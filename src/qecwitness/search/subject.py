@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Fault, FaultModel, Faults, fault_weights, stack_faults
-from qecwitness.model.traces import Failure
 from qecwitness.options import Options
 from qecwitness.reference.distance import Distance, find_distance
 from qecwitness.reference.sector import Sector, find_sector

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from qecwitness.model.traces import Problem
+from qecwitness.model.failures import Problem
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.isolation import Isolation
 from qecwitness.search.results import Run
@@ -19,7 +19,7 @@ _MOST_FAILED_ISOLATIONS = 6  # after which a problem that never recurs stops cos
 
 
 @dataclass
-class Lead:
+class Sightings:
     """One problem: its lightest witness so far, and the inputs that showed it."""
 
     witness: Witness | None = None
@@ -31,7 +31,7 @@ class Lead:
 class Tally:
     def __init__(self, subject: Subject) -> None:
         self.replays = 0
-        self.leads: dict[Problem, Lead] = defaultdict(Lead)
+        self.problems: dict[Problem, Sightings] = defaultdict(Sightings)
         self.coverage = Coverage(subject.model, subject.promise, corrections=subject.corrects)
         self.extras: set[Hashable] = set()
         self._counts: Counter[str] = Counter()
@@ -41,8 +41,8 @@ class Tally:
     @property
     def witnesses(self) -> list[tuple[Witness, int]]:
         """Each problem's witness, with the count of other inputs that showed it."""
-        leads = self.leads.values()
-        return [(lead.witness, max(0, len(lead.inputs) - 1)) for lead in leads if lead.witness]
+        problems = self.problems.values()
+        return [(seen.witness, max(0, len(seen.inputs) - 1)) for seen in problems if seen.witness]
 
     def add(self, outcome: Outcome) -> None:
         self.replays += outcome.replays
@@ -57,41 +57,39 @@ class Tally:
 
     def is_worth_isolating(self, suspect: Suspect, out_of_time: bool) -> bool:
         """Notes the suspect. Each problem gets two tries, however late it is."""
-        lead = self.leads[suspect.problem]
-        if len(lead.inputs) < _MOST_KEYS:
-            lead.inputs |= suspect.inputs
-        lighter, lead.lightest = suspect.weight < lead.lightest, min(lead.lightest, suspect.weight)
-        if lead.witness:
-            return lighter and suspect.weight < len(lead.witness.fault) and not out_of_time
-        retry = lighter or lead.failed_isolations < _MOST_FAILED_ISOLATIONS
-        return retry and not (out_of_time and lead.failed_isolations > 1)
+        seen = self.problems[suspect.problem]
+        if len(seen.inputs) < _MOST_KEYS:
+            seen.inputs |= suspect.inputs
+        lighter, seen.lightest = suspect.weight < seen.lightest, min(seen.lightest, suspect.weight)
+        if seen.witness:
+            return lighter and suspect.weight < len(seen.witness.fault) and not out_of_time
+        retry = lighter or seen.failed_isolations < _MOST_FAILED_ISOLATIONS
+        return retry and not (out_of_time and seen.failed_isolations > 1)
 
     def record(self, suspected: Problem | None, isolation: Isolation) -> Witness | None:
         """Gives the witness if it is news."""
         self.replays += isolation.replays
         if (witness := isolation.witness) is None:
-            if suspected:
-                self.leads[suspected].failed_isolations += 1
+            if suspected := suspected or isolation.unconfirmed:
+                self.problems[suspected].failed_isolations += 1
             return None
         # Isolation can show that a suspect is another problem than it seemed.
         same = (
             key
-            for key, lead in self.leads.items()
-            if lead.witness and lead.witness.problem == witness.problem
+            for key, seen in self.problems.items()
+            if seen.witness and seen.witness.problem == witness.problem
         )
-        lead = self.leads[next(same, suspected or witness.problem)]
-        if lead.witness and not (
-            isolation.minimal and len(witness.fault) < len(lead.witness.fault)
+        seen = self.problems[next(same, suspected or witness.problem)]
+        if seen.witness and not (
+            isolation.minimal and len(witness.fault) < len(seen.witness.fault)
         ):
             return None
-        lead.witness = witness
+        seen.witness = witness
         return witness
 
-    def unexplained(self) -> dict[Problem, Lead]:
+    def unexplained(self) -> dict[Problem, Sightings]:
         """The problems that were seen, and did not recur."""
-        return {
-            p: lead for p, lead in self.leads.items() if lead.failed_isolations and not lead.witness
-        }
+        return {p: seen for p, seen in self.problems.items() if not seen.witness}
 
     def fill_in(self, run: Run) -> None:
         replayed, wrong = self._by_weight

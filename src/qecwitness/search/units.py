@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from qecwitness.model.failures import Problem
 from qecwitness.model.faults import Faults
-from qecwitness.model.traces import Problem
 from qecwitness.search.calls import Calls
 from qecwitness.workers.endings import Ending
 

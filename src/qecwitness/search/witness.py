@@ -13,7 +13,7 @@ import msgspec
 
 from qecwitness.errors import InputError
 from qecwitness.files import decode_versioned, read_text_file, to_json, write_atomically
-from qecwitness.model.traces import Failure
+from qecwitness.model.failures import Failure
 
 FORMAT = 1
 
@@ -81,6 +81,7 @@ class ReplayRequest:
 
     Attributes:
         code: the decoder or pipeline to run, in place of the one that the witness names.
+        reference: the same for the decoder that it was compared with.
         announce: told which code is about to run, before it does.
     """
 
@@ -90,6 +91,7 @@ class ReplayRequest:
     python: Any = None
     deadline: float | None = None
     announce: Callable[[str], None] = field(default=lambda code: None)
+    reference: Any = None
 
     def case(self, record: type[T]) -> T:
         try:

@@ -44,8 +44,9 @@ class Cluster:
         with self._client, suppress(OSError):
             self._client.run(_release, self._key, on_error="ignore")
 
-    def prepare(self) -> None:
+    def prepare(self) -> bool:
         """Dask chooses the thread for each task, so a resident loads with its first one."""
+        return True
 
     def run(self, task: Callable[[Any], Any]) -> Any:
         # The scheduler unpickles each task and may lack qecwitness, so it sees only bytes, and a

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from qecwitness.errors import InconclusiveError, InputError, QecWitnessError, UnsupportedModelError
-from qecwitness.model.traces import Kind, Problem, Stage
+from qecwitness.model.failures import Kind, Problem, Stage
 
 Phase = Literal["import", "load", "call", "teardown"]
 

@@ -1,5 +1,6 @@
 """The one pool. Its workers are this process, local processes, or the threads of a Dask cluster."""
 
+import math
 import os
 import pickle
 import queue
@@ -30,8 +31,9 @@ _HEAD_START_SECONDS = 0.2
 class Resident:
     """What a worker keeps between tasks, such as a loaded decoder."""
 
-    def prepare(self) -> None:
-        """Loads ahead, so that a slow worker holds no task up. Errors are left for the tasks."""
+    def prepare(self) -> bool:
+        """Loads ahead, so that a slow worker holds no task up, and says whether that worked."""
+        return True
 
     def close(self) -> None:
         """May be called from any thread, and more than once."""
@@ -109,9 +111,13 @@ class Pool(Generic[R]):
         self._stack.close()
 
     def _serve(self, worker: "_Worker", late: bool) -> None:
+        ready = False
         if not self._closed.wait(_HEAD_START_SECONDS * late):
             with suppress(Exception):
-                worker.prepare()
+                ready = worker.prepare()
+        # Code may need a lock or a GPU to itself. Whether it loads at all is for the first to say.
+        if late and not ready:
+            return
         while (item := self._tasks.get()) and not self._closed.is_set():
             future, task = item
             if future.set_running_or_notify_cancel():
@@ -122,7 +128,7 @@ class Pool(Generic[R]):
 
 
 class _Worker(Protocol):
-    def prepare(self) -> None: ...
+    def prepare(self) -> bool: ...
 
     def run(self, task: Callable[[Any], Any]) -> Any: ...
 
@@ -144,13 +150,13 @@ class _Local:
         self._sent, self._closed, self._lock = sent, False, threading.Lock()
         self._process: WorkerProcess | None = None
 
-    def prepare(self) -> None:
+    def prepare(self) -> bool:
         with self._lock:
             if self._closed:
                 raise Closed
-            process = self._process = WorkerProcess(f"{__name__}:TaskHandler")
+            process = self._process = WorkerProcess(f"{__name__}:TaskHandler", memory_gb=math.inf)
         make = np.frombuffer(self._sent, np.uint8)
-        process.call("settle", make=make, scratch=process.scratch, path=sys.path)
+        return bool(process.call("settle", make=make, scratch=process.scratch, path=sys.path))
 
     def run(self, task: Callable[[Any], Any]) -> Any:
         for _ in range(_ATTEMPTS):
@@ -181,12 +187,12 @@ class _Local:
 class TaskHandler:
     """Runs in a local worker. The pickles travel only between our own processes."""
 
-    def settle(self, make: NDArray[np.uint8], scratch: str, path: list[str]) -> None:
+    def settle(self, make: NDArray[np.uint8], scratch: str, path: list[str]) -> bool:
         sys.path[:] = path
         tempfile.tempdir = scratch  # which is removed even if this process is killed
         # A failure to make it is then met again by each task, which can report it.
         self._resident = cache(lambda: pickle.loads(make.data)())
-        self._resident().prepare()
+        return bool(self._resident().prepare())
 
     def run(self, task: NDArray[np.uint8]) -> NDArray[np.uint8]:
         try:

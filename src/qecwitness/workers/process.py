@@ -237,8 +237,8 @@ class WorkerProcess:
         return []
 
     def _kill_serving(self) -> None:
-        # Listing children takes milliseconds, so it ends once a few copies have had none.
-        children = self._children() if self._childless < 3 else []
+        # Listing children takes milliseconds, so it grows rare while copies have none.
+        children = self._children() if self._childless < 3 or self._childless % 16 == 0 else []
         self._childless = 0 if children else self._childless + 1
         for process in [*children, self._copy or self._process]:
             with contextlib.suppress(psutil.Error):

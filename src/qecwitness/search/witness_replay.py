@@ -4,15 +4,17 @@ import time
 from contextlib import closing
 
 from qecwitness.errors import InconclusiveError
-from qecwitness.model.traces import Failure
+from qecwitness.model.failures import Failure
+from qecwitness.model.faults import stack_faults
 from qecwitness.reference.likeliest import Undecided
+from qecwitness.search.calls import Calls
 from qecwitness.search.subject import Subject
 from qecwitness.search.witness import ReplayRequest, failure_fields
 from qecwitness.workers.endings import SlowLoad
 
 # Randomised code fails only some of the time, so a replay that passes is tried again.
 _MOST_ATTEMPTS, _RETRY_SECONDS = 30, 1.0
-_PATIENCE = 100  # one verdict is all that is wanted, so it may take seconds
+_EFFORT = 100  # times the usual: one verdict is all that is wanted, so it may take seconds
 
 
 def replay_witness(kind: type[Subject], request: ReplayRequest) -> Failure | None:
@@ -20,12 +22,18 @@ def replay_witness(kind: type[Subject], request: ReplayRequest) -> Failure | Non
     witness, (subject, calls) = request.witness, kind.restore(request)
     with subject, closing(subject.open()) as replayer:
         try:
-            failure = replayer.check(calls, patience=_PATIENCE)
+            if witness.kind == "hang" and calls.batches:
+                # As in the search, a first call is allowed only the extra time that it needs.
+                other = [(atom + 1) % subject.model.num_atoms for atom in calls.fault[:1]]
+                for batch in map(subject.admit, (stack_faults([()]), stack_faults([other]))):
+                    replayer.play(Calls((batch,) * len(batch)))
+            failure = replayer.check(calls, effort=_EFFORT)
             until = time.monotonic() + _RETRY_SECONDS
-            for _ in range(_MOST_ATTEMPTS):
+            for attempt in range(_MOST_ATTEMPTS):
                 if failure or calls.shut_down or time.monotonic() > until:
                     break
-                failure = replayer.check(calls, patience=_PATIENCE)
+                # Each fresh process is a fork, and so may draw the same random numbers.
+                failure = replayer.check(calls, fresh=attempt % 8 == 0, effort=_EFFORT)
         except SlowLoad:
             if witness.kind != "hang" or calls.batches or calls.shut_down:
                 raise

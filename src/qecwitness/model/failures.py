@@ -1,4 +1,4 @@
-"""What a replay shows: the same record for decoders and pipelines."""
+"""The kinds of finding, and the record of a failure, which every kind of subject shares."""
 
 from typing import Any, Literal, NamedTuple
 
