@@ -104,7 +104,8 @@ class PipelineReplayer(Replayer):
         return failure
 
     def _in_detail(self, fault: Fault, failure: Failure) -> Failure:
-        self.start()
+        if not self.live:
+            self.start()
         self.replays += 1
         path = msgspec.convert(self.process.run("inspect", self.deadline, fault=fault), RepairPath)
         detailed = self.judge(Calls.single(fault), {"path": path}, None, Effort(self.proof_steps))

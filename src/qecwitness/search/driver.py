@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from operator import methodcaller
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -82,7 +82,10 @@ class Search:
     def run(self) -> Run:
         """Writes the witnesses to `options.out`, even if it is interrupted."""
         subject, options, missing, busy = self._subject, self._options, None, 0
-        self._pool = Pool(partial(Searcher, subject), options.workers, options.cluster, here=True)
+        # Most first findings come within a second.
+        start: dict[str, Any] = {"head_start": 1} if options.first else {}
+        make = partial(Searcher, subject)
+        self._pool = Pool(make, options.workers, options.cluster, here=True, **start)
         try:
             self._replay(self._mixed_units())
             self._unread.clear()

@@ -24,8 +24,6 @@ from qecwitness.workers.pickling import pickled
 from qecwitness.workers.process import Closed, WorkerProcess
 
 _ATTEMPTS = 3  # a task that kills this many workers is the cause, and no accident
-# Many searches end within this time, and starting more processes would only slow them.
-_HEAD_START_SECONDS = 0.2
 
 
 class Resident:
@@ -59,6 +57,7 @@ class Pool(Generic[R]):
         make: gives a worker its resident. It is pickled, as the tasks and their results are.
         width: the number of workers. The default is one for each core, or for each Dask thread.
         here: a local pool's first worker is this process, which has nothing to import.
+        head_start: the seconds before the others start, which would only slow a short job.
     """
 
     def __init__(
@@ -68,8 +67,10 @@ class Pool(Generic[R]):
         cluster: str | None = None,
         *,
         here: bool = False,
+        head_start: float = 0.2,
     ) -> None:
         self._tasks: queue.SimpleQueue[tuple[Future[Any], Any] | None] = queue.SimpleQueue()
+        self._head_start = head_start
         self._closed, self._stack = threading.Event(), ExitStack()
         alone = here and not cluster and (width or core_count()) == 1
         sent = b"" if alone else pickled(make, make.args, "The subject")
@@ -112,7 +113,7 @@ class Pool(Generic[R]):
 
     def _serve(self, worker: "_Worker", late: bool) -> None:
         ready = False
-        if not self._closed.wait(_HEAD_START_SECONDS * late):
+        if not self._closed.wait(self._head_start * late):
             with suppress(Exception):
                 ready = worker.prepare()
         # Code may need a lock or a GPU to itself. Whether it loads at all is for the first to say.
