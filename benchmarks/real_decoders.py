@@ -38,8 +38,8 @@ def tesseract(dem):
     return lambda events: decoder.decode(events.astype(bool))
 
 
-def bp_osd(dem):
-    """Min-sum for 30 iterations, then OSD-0, with errors of one symptom merged."""
+def bp_osd(dem, **settings):
+    """By default min-sum for 30 iterations and then OSD-0, with errors of one symptom merged."""
     import ldpc
 
     priors, detectors = {}, dem.num_detectors
@@ -54,9 +54,8 @@ def bp_osd(dem):
     shape = detectors + dem.num_observables, len(priors)
     matrix = scipy.sparse.csr_matrix((np.ones(entries.shape[1], np.uint8), entries), shape)
     checks, observables = matrix[:detectors], matrix[detectors:]
-    decoder = ldpc.BpOsdDecoder(
-        checks, error_channel=list(priors.values()), max_iter=30, bp_method="ms", osd_method="osd0"
-    )
+    settings = {"max_iter": 30, "bp_method": "ms", "osd_method": "osd0"} | settings
+    decoder = ldpc.BpOsdDecoder(checks, error_channel=list(priors.values()), **settings)
     return lambda events: observables @ decoder.decode(events) % 2
 
 

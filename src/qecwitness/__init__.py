@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qecwitness.api import campaign as campaign
+    from qecwitness.api import compare as compare
     from qecwitness.api import conformance as conformance
+    from qecwitness.api import rate as rate
     from qecwitness.api import replay as replay
     from qecwitness.api import test as test
     from qecwitness.circuits.audit import distance as distance
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from qecwitness.pipelines.definition import Pipeline as Pipeline
     from qecwitness.pipelines.mutation import mutate as mutate
     from qecwitness.report.assertion import assert_correct as assert_correct
+    from qecwitness.report.assertion import assert_rate as assert_rate
     from qecwitness.report.html import write_html as write_html
 
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
@@ -29,11 +32,14 @@ _HOMES = {
     "QecWitnessError": "errors",
     "UnsupportedModelError": "errors",
     "assert_correct": "report.assertion",
+    "assert_rate": "report.assertion",
     "campaign": "api",
+    "compare": "api",
     "conformance": "api",
     "distance": "circuits.audit",
     "families": "model.families",
     "mutate": "pipelines.mutation",
+    "rate": "api",
     "replay": "api",
     "test": "api",
     "write_html": "report.html",

@@ -1,10 +1,10 @@
 """The Python API, which the commands call too. Each function takes the fields of `Options`."""
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qecwitness.decoders.conformance import run_conformance
 from qecwitness.decoders.process import (
@@ -13,16 +13,20 @@ from qecwitness.decoders.process import (
     decoder_program,
     decoder_programs,
 )
+from qecwitness.decoders.witness import decoder_witnesses
 from qecwitness.errors import InputError, require_positive
 from qecwitness.model.failures import Failure
-from qecwitness.options import Options
+from qecwitness.options import RUNNING_OPTIONS, Options, RateOptions
 from qecwitness.search.campaign import run_campaign
 from qecwitness.search.driver import Observer
 from qecwitness.search.results import Results, Run
 from qecwitness.search.subject import Subject
 from qecwitness.search.witness import ReplayRequest, load_witness, not_a_witness
 from qecwitness.search.witness_replay import replay_witness
-from qecwitness.targets import KINDS, Entry, name_targets, portable_entries, script_of
+from qecwitness.targets import KINDS, Entry, is_stim, name_targets, portable_entries, script_of
+
+if TYPE_CHECKING:
+    from qecwitness.rates.results import Rate, Rates
 
 
 def test(target: Any, decoder: object = None, **options: Any) -> Run:
@@ -75,6 +79,62 @@ def conformance(decoder: object, *, observer: Observer | None = None, **options:
         except SeveralDecoders as error:
             runs += conformance(error.programs, observer=observer, **options).runs
     return Results(runs=runs)
+
+
+def compare(
+    targets: Any,
+    decoders: object = None,
+    *,
+    scales: Sequence[float] = (1.0,),
+    witnesses: Any = (),
+    progress: Callable[[str], None] = lambda text: None,
+    **options: Any,
+) -> "Rates":
+    """The logical error rate of each decoder on each target, at each multiple of the noise.
+
+    Args:
+        targets, decoders: as `campaign` takes them. The first decoder is the baseline.
+        witnesses: files from `test`, or folders of them, whose failure modes are to be covered.
+        options: those of `RateOptions`, `RUNNING_OPTIONS` and `out`.
+    """
+    from qecwitness.rates.results import Rates
+    from qecwitness.rates.run import RateRun, suppression
+
+    own = {f.name: options.pop(f.name) for f in fields(RateOptions) if f.name in options}
+    if unknown := options.keys() - {*RUNNING_OPTIONS, "out"}:
+        raise InputError(f"A rate takes no option {min(unknown)}.")
+    for scale in scales or [0]:
+        require_positive("scale", scale)
+    rate_options, named = RateOptions(**own), name_targets(targets)
+    chosen = Options(seconds=rate_options.seconds, **options)
+    programs = decoder_programs(decoders, chosen.python) or decoder_programs(
+        DEFAULT_DECODER, chosen.python
+    )
+    run, results = (
+        RateRun(chosen, rate_options, scales, decoder_witnesses(witnesses), progress),
+        Rates(),
+    )
+    for name, target in named.items():
+        if not (isinstance(target, InputError) or is_stim(target)):
+            target = InputError(
+                f"{name} has no noise model, so it has no rate. Give a circuit or a .dem."
+            )
+        found = run.run(name, target, programs)
+        results.rates += found.rates
+        results.comparisons += found.comparisons
+    if not results.rates or (len(named) == len(programs) == 1 and results.rates[0].error):
+        raise InputError(results.rates[0].error if results.rates else "Give at least one target.")
+    results.suppression = list(suppression(results.rates))
+    return results
+
+
+def rate(target: Any, decoder: object = None, *, scale: float = 1.0, **options: Any) -> "Rate":
+    """One decoder's logical error rate on one target. The options are those of `compare`."""
+    name = os.fspath(target) if isinstance(target, str | os.PathLike) else "target"
+    found, *others = compare({name: target}, decoder, scales=[scale], **options).rates
+    if others:
+        raise InputError("That names several decoders. Choose one, or use `compare`.")
+    return found
 
 
 def replay(

@@ -96,3 +96,23 @@ class DistanceOptions(_Shared):
     seconds: Annotated[float, Help("The time after which bounds are reported.", "S")] = 8.0
     thorough: Annotated[bool, Help("Seek missing detectors however large the circuit is.")] = False
     allow_noiseless_gates: Annotated[bool, Help("Two-qubit gates lack noise on purpose.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateOptions:
+    """How to estimate a rate. The fields of `Options` that concern running a decoder apply too."""
+
+    rel_error: Annotated[float, Help("The relative standard error at which to stop.", "E")] = 0.05
+    seconds: Annotated[float, Help("The most time for each target.", "S")] = 60.0
+    error_budget: Annotated[bool, Help("Split the rate by gate, channel, qubit and round.")] = False
+
+    def __post_init__(self) -> None:
+        for name in ("rel_error", "seconds"):
+            require_positive(name, getattr(self, name))
+
+
+RUNNING_OPTIONS = (
+    "postselect_detectors_with_non_zero_4th_coord",
+    *("python", "deadline", "memory_gb", "workers", "cluster", "seed"),
+)
+"""The fields of `Options` that `rate` takes."""

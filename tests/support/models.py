@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import random
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import stim
 from hypothesis import strategies as st
 
@@ -84,3 +86,24 @@ def brute_force(dem, split=False):
 
 def as_int(packed):
     return int.from_bytes(packed.tobytes(), "little")
+
+
+def outcomes(dem, detectors=None):
+    """The exact chances, with a row for each class and a column for each syndrome."""
+    detectors = range(dem.num_detectors) if detectors is None else detectors
+    patterns = np.arange(1 << len(detectors) + dem.num_observables)
+    chances = (patterns == 0).astype(float)
+    for (lit, flips), p in merged_errors(dem).items():
+        pattern = sum((lit >> d & 1) << place for place, d in enumerate(detectors))
+        if pattern := pattern | flips << len(detectors):
+            chances = (1 - p) * chances + p * chances[patterns ^ pattern]
+    return chances.reshape(-1, 1 << len(detectors))
+
+
+def neighbouring_detectors(dem, count, seed):
+    """All detectors of so many errors, each of which shares one with an earlier one."""
+    rng, masks = random.Random(seed), [lit for lit, _ in merged_errors(dem)]
+    lit = rng.choice(masks)
+    for _ in range(count - 1):
+        lit |= rng.choice([mask for mask in masks if mask & lit and mask & ~lit])
+    return [detector for detector in range(dem.num_detectors) if lit >> detector & 1]

@@ -300,3 +300,16 @@ def exact_table(dem):
     best = table.reshape(-1, 1 << dem.num_detectors).argmax(axis=0)
     powers = 1 << np.arange(dem.num_detectors)
     return lambda events: best[events @ powers] >> np.arange(dem.num_observables) & 1
+
+
+class WrongWhenAllFire(Packed):
+    def __init__(self, detectors):
+        self.detectors = np.array(detectors)
+
+    def compile_decoder_for_dem(self, *, dem):
+        self.matcher = pymatching.Matching.from_detector_error_model(dem)
+        return self
+
+    def spoil(self, flips, shots):
+        fired = shots[:, self.detectors // 8] >> self.detectors % 8 & 1
+        return flips ^ fired.all(axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from typer import Option
@@ -11,6 +12,17 @@ from qecwitness.options import Help
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+Decoders = Annotated[
+    list[str] | None,
+    Option(
+        "--decoder",
+        metavar="D",
+        help="A sinter name, file.py:name, module:name or a trained policy. May be repeated. "
+        "[default: pymatching]",
+    ),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for witnesses.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 

@@ -1,13 +1,18 @@
 """`qecwitness test`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit
 
-from qecwitness.cli.options import Json, with_options
+from qecwitness.cli.options import Decoders, Html, Json, Out, with_options
 from qecwitness.errors import InputError
+from qecwitness.model.failures import WRONG_ANSWERS
 from qecwitness.options import Options
+
+if TYPE_CHECKING:
+    from qecwitness.search.results import Results
 
 
 @with_options(Options)
@@ -20,17 +25,9 @@ def command(
             "With none, the decoder runs the built-in conformance suite.",
         ),
     ] = None,
-    decoders: Annotated[
-        list[str] | None,
-        Option(
-            "--decoder",
-            metavar="D",
-            help="A sinter name, file.py:name, module:name or a trained policy. May be repeated. "
-            "[default: pymatching]",
-        ),
-    ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for witnesses.")] = Path("out"),
-    html: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    decoders: Decoders = None,
+    out: Out = Path("out"),
+    html: Html = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -40,7 +37,7 @@ def command(
     """
     from qecwitness import api
     from qecwitness.files import check_writable
-    from qecwitness.report.console import print_json
+    from qecwitness.report.console import print_json, say
     from qecwitness.report.terminal import print_results, progress_bar
 
     if not targets and not decoders:
@@ -59,8 +56,29 @@ def command(
         print_json(results)
     else:
         print_results(results)
+        if targets and (words := _rate_command(results, decoders or [], options)):
+            say(f"To see what this costs: {shlex.join(words)}")
     if html:
         from qecwitness.report.html import write_html
 
         write_html(results, html)
     raise Exit(results.exit_status)
+
+
+def _rate_command(results: "Results", decoders: list[str], options: dict[str, Any]) -> list[str]:
+    """For the target with the likeliest wrong answer. A crash leaves no rate to estimate."""
+    priced = [
+        (finding.probability, run.target, finding.witness)
+        for run in results.runs
+        for finding in run.findings
+        if finding.probability and finding.witness and finding.kind in WRONG_ANSWERS
+    ]
+    if not priced:
+        return []
+    target = max(priced)[1]
+    pairs = [("--decoder", decoder) for decoder in decoders]
+    pairs += [("--witness", witness) for _, name, witness in priced if name == target]
+    pairs += [("--python", str(options["python"]))] * bool(options["python"])
+    postselect = "postselect_detectors_with_non_zero_4th_coord"
+    flags = [f"--{postselect.replace('_', '-')}"] * options[postselect]
+    return ["qecwitness", "rate", target, *(word for pair in pairs for word in pair), *flags]

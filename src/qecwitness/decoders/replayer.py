@@ -12,7 +12,7 @@ from qecwitness.decoders.findings import DISCARD, Answer, DecoderFailure, Explai
 from qecwitness.decoders.process import DecoderProcess, SeveralDecoders
 from qecwitness.decoders.witness import NamedDecoder, atoms_of
 from qecwitness.errors import InputError, UnsupportedModelError
-from qecwitness.model.failures import Failure, Problem
+from qecwitness.model.failures import WRONG_ANSWERS, Failure, Problem
 from qecwitness.model.faults import Fault, Faults, Packed, as_fault, fault_keys, fault_weights
 from qecwitness.model.locations import locate
 from qecwitness.model.target import with_fourth_coordinate
@@ -103,8 +103,7 @@ class DecoderReplayer(Replayer):
         return failure
 
     def with_history(self, problem: Problem) -> Problem:
-        wrong_class = problem.kind in ("miscorrection", "decomposition", "mismatch")
-        return _UNSTABLE if wrong_class else problem
+        return _UNSTABLE if problem.kind in WRONG_ANSWERS else problem
 
     def review(self, review: Review) -> None:
         faults, answers = review.faults, review.replies.answers

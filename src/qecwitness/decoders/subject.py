@@ -1,5 +1,6 @@
 """A decoder on a circuit or model, as a subject."""
 
+import math
 import time
 from contextlib import ExitStack
 from functools import cached_property
@@ -15,7 +16,14 @@ from qecwitness.decoders.process import DecoderProcess, decoder_program
 from qecwitness.decoders.replayer import DecoderReplayer
 from qecwitness.decoders.script import script_text
 from qecwitness.decoders.strategies.defaults import decoder_strategies
-from qecwitness.decoders.witness import DecoderCase, Rewrite, Symptom, read_calls, read_case
+from qecwitness.decoders.witness import (
+    DecoderCase,
+    Rewrite,
+    Symptom,
+    atoms_of,
+    read_calls,
+    read_case,
+)
 from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Faults, fault_weights
 from qecwitness.model.target import Target, TargetLike, load_target
@@ -120,6 +128,10 @@ class DecoderSubject(Subject):
 
     def doubt(self, faults: Faults) -> NDArray[np.float64]:
         return self.verdict.doubt(faults)
+
+    def probability(self, failure: Failure) -> float:
+        atoms = (self.model.find(a) for a in atoms_of(failure) if a not in self.model.certain)
+        return math.prod(float(self.model.probabilities[a]) for a in atoms if a is not None)
 
     def strategies(self) -> list[Strategy]:
         return decoder_strategies(self)

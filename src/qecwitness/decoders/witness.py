@@ -3,17 +3,19 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 from msgspec import Struct
 
 from qecwitness.decoders.process import DecoderProcess, decoder_program
+from qecwitness.errors import InputError
+from qecwitness.files import read_text_file
 from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Atom, stack_faults
 from qecwitness.model.target import Target, parse_stim
 from qecwitness.search.calls import Calls
-from qecwitness.search.witness import Limit, ReplayRequest, Witness, not_a_witness
+from qecwitness.search.witness import Limit, ReplayRequest, Witness, load_witness, not_a_witness
 from qecwitness.workers.program import Program
 
 
@@ -124,3 +126,29 @@ def is_about(witness: Witness, path: Path, target: Target) -> bool:
     heralds = target.heralds.detectors if target.heralds else []
     same = (case.heralds, case.postselected) == (heralds, target.postselected)
     return same and bool(dem.approx_equals(target.dem, atol=1e-15))
+
+
+def decoder_witnesses(places: Any) -> dict[str, Witness]:
+    """By path, from files and folders. A folder's other JSON and subjects are passed over."""
+    witnesses = {}
+    for place in map(Path, [places] if isinstance(places, str | os.PathLike) else places):
+        for path in sorted(place.glob("*.json")) if place.is_dir() else [place]:
+            if path == place or _may_be_witness(path):
+                witness = load_witness(path)
+                if witness.subject == "decoder":
+                    read_case(witness, path)
+                    witnesses[str(path)] = witness
+                elif path == place:
+                    raise InputError(
+                        f"{path} is about a {witness.subject}. Give witnesses of a decoder."
+                    )
+    return witnesses
+
+
+def _may_be_witness(file: Path) -> bool:
+    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
+    try:
+        content = msgspec.json.decode(read_text_file(file))
+    except (msgspec.DecodeError, RecursionError):
+        return True
+    return isinstance(content, dict) and "case" in content

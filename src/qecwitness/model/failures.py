@@ -21,6 +21,8 @@ Status = Literal["passed", "failed", "refused", "inconclusive", "unsupported"]
 EXIT_STATUSES: dict[Status, int] = {"failed": 1, "refused": 2, "inconclusive": 3, "passed": 0}
 """Of several runs, the first of these that any has decides."""
 
+WRONG_ANSWERS: tuple[Kind, ...] = ("miscorrection", "decomposition", "mismatch")
+
 
 class Problem(NamedTuple):
     """What failures share when one witness will do for them all."""

@@ -68,9 +68,12 @@ def join_faults(batches: Sequence[Faults]) -> Faults:
 def cancel_repeats(faults: Faults) -> Faults:
     """Makes rows legal where an atom occurs twice, by keeping neither. Sorts rows, padding last."""
     faults = -np.sort(-faults, axis=1)
-    for column in range(faults.shape[1] - 1):
-        faults[faults[:, column] == faults[:, column + 1], column : column + 2] = -1
-    return -np.sort(-faults, axis=1)
+    repeated = (faults[:, :-1] == faults[:, 1:]) & (faults[:, 1:] >= 0)
+    some = faults[rows := repeated.any(axis=1)]
+    for column in np.flatnonzero(repeated.any(axis=0)):
+        some[some[:, column] == some[:, column + 1], column : column + 2] = -1
+    faults[rows] = -np.sort(-some, axis=1)
+    return faults
 
 
 def fault_weights(faults: Faults) -> NDArray[np.intp]:
@@ -206,6 +209,11 @@ class FaultModel:
         """How many detectors each atom flips."""
         degrees: NDArray[np.int32] = np.diff(self.detectors.indptr)
         return degrees
+
+    @cached_property
+    def detector_table(self) -> NDArray[np.int32]:
+        """The detectors of each atom, padded with -1."""
+        return pad_faults(self.detectors.indices, self.degrees)
 
     @cached_property
     def symptom_hashes(self) -> NDArray[np.uint64]:

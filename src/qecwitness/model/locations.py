@@ -88,8 +88,8 @@ def explain(circuit: stim.Circuit, atoms: Sequence[Atom]) -> list[stim.Explained
             frames = [(f.instruction_offset, f.iteration_index) for f in error.stack_frames]
             channels[*frames, error.instruction_targets.target_range_start].append(error)
         if channels:
-            likeliest = max(channels.values(), key=lambda errors: sum(map(_probability, errors)))
-            errors = [error for error in likeliest if _probability(error)] or likeliest
+            likeliest = max(channels.values(), key=lambda errors: sum(map(probability_of, errors)))
+            errors = [error for error in likeliest if probability_of(error)] or likeliest
             simplest = min(errors, key=lambda error: len(error.flipped_pauli_product))
             terms = explained.dem_error_terms
             found[frozenset(str(term.dem_target) for term in terms)] = stim.ExplainedError(
@@ -98,7 +98,7 @@ def explain(circuit: stim.Circuit, atoms: Sequence[Atom]) -> list[stim.Explained
     return [found.get(frozenset(str(atom).split())) for atom in atoms]
 
 
-def _probability(error: stim.CircuitErrorLocation) -> float:
+def probability_of(error: stim.CircuitErrorLocation) -> float:
     instruction = error.instruction_targets
     if len(instruction.args) <= 1:
         return float(sum(instruction.args) / _SHARES.get(instruction.gate, 1))

@@ -117,6 +117,20 @@ class MatchingBound:
         return weights
 
 
+def gauge(
+    count: int, tails: NDArray[np.integer], heads: NDArray[np.integer], odd: NDArray[np.integer]
+) -> NDArray[np.int32] | None:
+    """The detectors to add to an observable so that none of these edges flips it.
+
+    None if a loop of them does.
+    """
+    links = np.append(2 * tails, 2 * tails + 1), np.append(2 * heads + odd, 2 * heads + 1 - odd)
+    cover = sp.csr_array((np.ones(2 * len(odd)), links), shape=(2 * count, 2 * count))
+    copies = connected_components(cover, directed=False)[1].reshape(-1, 2)
+    distinct = (copies[:, 0] != copies[:, 1]).all()
+    return (copies[:, 0] > copies[:, 1]).astype(np.int32) if distinct else None
+
+
 class ClassBound:
     """A lower bound on the cost of explaining a syndrome with one observable's value fixed.
 
@@ -134,13 +148,9 @@ class ClassBound:
         detectors, edges, flips, weights = self._relaxation
         count, odd = edges.shape[1], flips[:, [self._observable]].toarray().ravel()
         inner = np.flatnonzero(np.diff(edges.indptr) == 2)
-        tails, heads = (2 * edges.indices[edges.indptr[inner] + end] for end in (0, 1))
-        links = np.append(tails, tails + 1), np.append(heads + odd[inner], heads + 1 - odd[inner])
-        cover = sp.csr_array((np.ones(2 * len(inner)), links), shape=(2 * count, 2 * count))
-        copies = connected_components(cover, directed=False)[1].reshape(-1, 2)
-        if (copies[:, 0] == copies[:, 1]).any():
+        tails, heads = (edges.indices[edges.indptr[inner] + end] for end in (0, 1))
+        if (added := gauge(count, tails, heads, odd[inner])) is None:
             return None
-        added = (copies[:, 0] > copies[:, 1]).astype(np.int32)
         moved = sp.csr_array(((odd + edges @ added) % 2).astype(np.uint8)[:, None])
         # A heavy edge from the new detector keeps a class that is impossible matchable.
         escape = sp.csr_array(([1], ([0], [count])), shape=(1, count + 1), dtype=np.uint8)

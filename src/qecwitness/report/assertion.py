@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from qecwitness.api import conformance, make_options, replay, test
+from qecwitness.api import compare, conformance, make_options, replay, test
 from qecwitness.decoders.conformance_models import conformance_models
 from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_programs
 from qecwitness.decoders.witness import is_about
-from qecwitness.errors import InconclusiveError, StaleWitnessError
+from qecwitness.errors import InconclusiveError, InputError, StaleWitnessError
 from qecwitness.model.failures import Failure
 from qecwitness.model.target import Target, load_target
 from qecwitness.options import DEFAULT_SECONDS, Options
@@ -21,6 +21,9 @@ from qecwitness.report.console import aligned, plain
 from qecwitness.search.results import Results, Run
 from qecwitness.search.witness import Witness, load_witness
 from qecwitness.targets import is_stim
+
+if TYPE_CHECKING:
+    from qecwitness.rates.results import Rate
 
 _DEFAULT_REPLAYS = 100_000  # under a second for a fast decoder
 
@@ -111,3 +114,47 @@ def _default_folder(caller: Any, label: str) -> Path:
 def _explain(failure: Failure, title: str) -> str:
     rows = map("".join, aligned(phrases.failure_rows(failure)))
     return plain("\n".join([f"{failure.kind} in {title}", f"  {failure.message}", *rows])).plain
+
+
+def assert_rate(
+    target: Any,
+    decoder: object = None,
+    *,
+    below: float | None = None,
+    no_worse_than: object = None,
+    scale: float = 1.0,
+    **options: Any,
+) -> "Rate":
+    """Raises unless the rate converged and meets the bounds. The options are those of `compare`.
+
+    Args:
+        below: the whole 95% interval has to lie under this.
+        no_worse_than: a decoder, on the same faults. The paired 95% interval of the ratio to its
+            rate must not lie wholly above 1.
+    """
+    __tracebackhide__ = True
+    from qecwitness.report import rates
+
+    if below is None and no_worse_than is None:
+        raise InputError("Nothing to assert. Give below=, no_worse_than= or both.")
+    decoders = [*[no_worse_than] * (no_worse_than is not None), decoder or DEFAULT_DECODER]
+    options.setdefault("workers", 1)
+    results = compare([target], decoders, scales=[scale], **options)
+    problems = []
+    for rate in results.rates:
+        problems += [_explain(finding, rates.title(rate)) for finding in rate.findings]
+        rows = ["".join(row) for row in aligned(rates.rate_rows(rate))]
+        over = rate is results.rates[-1] and below and rate.interval and rate.interval[1] >= below
+        if over or not rate.converged:
+            bound = f"; it is not shown to be below {below:g}" if over else ""
+            problems.append(
+                "\n".join([f"{rates.title(rate)}: {rates.headline(rate)}{bound}", *rows])
+            )
+    problems += [rates.comparison_text(c) for c in results.comparisons if c.interval[0] > 1]
+    if results.rates[1:] and not (problems or results.comparisons) and results.rates[-1].rate:
+        problems.append(
+            f"{results.rates[0].subject} never fails, and {results.rates[-1].subject} does."
+        )
+    if problems:
+        raise AssertionError(plain("\n\n".join(problems)).plain)
+    return results.rates[-1]

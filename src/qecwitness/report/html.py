@@ -13,7 +13,9 @@ from qecwitness.files import check_replaceable, write_atomically
 from qecwitness.model.circuits import compacted
 from qecwitness.model.locations import explain
 from qecwitness.model.target import parse_stim
-from qecwitness.report import drawing, phrases
+from qecwitness.rates.results import Rate, Rates
+from qecwitness.report import drawing, phrases, rates
+from qecwitness.report.plot import plot_rates
 from qecwitness.search.results import Finding, Results, Run
 from qecwitness.search.witness import Witness, load_witness
 
@@ -38,19 +40,24 @@ class _Card:
     crumble: str | None = None
 
 
-def write_html(results: Results | Run, path: str | os.PathLike[str]) -> None:
+def write_html(results: Results | Run | Rates | Rate, path: str | os.PathLike[str]) -> None:
     """A finding gets a drawing and a Crumble link if its witness was written to a file."""
     check_report_path(Path(path))
-    results = Results(runs=[results]) if isinstance(results, Run) else results
-    runs = results.runs
-    page = _TEMPLATES.get_template("report.html.jinja").render(
-        results=results,
-        runs=runs,
-        cards=[_card(run, finding) for run in runs for finding in run.findings],
-        phrases=phrases,
-        weight_rows=_weight_rows,
-        width=drawing.WIDTH,
-    )
+    if isinstance(results, Rates | Rate):
+        estimates = Rates(rates=[results]) if isinstance(results, Rate) else results
+        page = _TEMPLATES.get_template("rates.html.jinja").render(
+            results=estimates, plot=plot_rates(estimates.rates), words=rates, phrases=phrases
+        )
+    else:
+        results = Results(runs=[results]) if isinstance(results, Run) else results
+        page = _TEMPLATES.get_template("report.html.jinja").render(
+            results=results,
+            runs=results.runs,
+            cards=[_card(run, finding) for run in results.runs for finding in run.findings],
+            phrases=phrases,
+            weight_rows=_weight_rows,
+            width=drawing.WIDTH,
+        )
     write_atomically(Path(path), page.encode(errors="backslashreplace"))
 
 

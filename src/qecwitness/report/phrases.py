@@ -66,6 +66,8 @@ def failure_rows(failure: Failure) -> list[tuple[str, str]]:
 def follow_up_rows(failure: Failure) -> list[tuple[str, str]]:
     rows = [(label.lower(), text) for label, text in failure.details.items()]
     if isinstance(failure, Finding):
+        if failure.probability is not None and failure.fault:
+            rows.append(("probability", f"{failure.probability:.2g} per shot, for this fault"))
         if failure.others:
             rows.append(("also", count(failure.others, "other input") + " showed this"))
         if failure.witness:

@@ -51,12 +51,15 @@ def print_results(results: Results) -> None:
 class ProgressBar:
     """Follows a search. It draws only on a terminal."""
 
-    def __init__(self, progress: Progress, label: str) -> None:
+    def __init__(self, progress: Progress, label: str, total: float | None) -> None:
         self._progress = progress
-        self._task = progress.add_task(plain(label).plain, total=1, replays=0)
+        self._task = progress.add_task(plain(label).plain, total=total, replays=0)
 
     def progress(self, fraction: float, replays: int) -> None:
         self._progress.update(self._task, completed=fraction, replays=replays)
+
+    def describe(self, text: str) -> None:
+        self._progress.update(self._task, description=plain(text).plain)
 
     def found(self, witness: Witness) -> None:
         if not self._progress.disable:
@@ -66,15 +69,16 @@ class ProgressBar:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[ProgressBar]:
+def progress_bar(label: str, *, counted: bool = True) -> Iterator[ProgressBar]:
+    """Without `counted`, nobody knows how much is left, and the bar only pulses."""
     console = make_console(stderr=True)
     columns: list[Any] = [
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        TextColumn("{task.fields[replays]:,} replays"),
+        TextColumn("{task.fields[replays]:,} replays" * counted),
         TimeElapsedColumn(),
     ]
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as progress:
-        yield ProgressBar(progress, label)
+        yield ProgressBar(progress, label, 1 if counted else None)

@@ -101,7 +101,8 @@ class Search:
                 raise
         finally:
             self._pool.close(wait=self._shares_process)
-            findings = to_findings(self.tally.witnesses, options.out, subject.script)
+            found = self.tally.witnesses
+            findings = to_findings(found, options.out, subject.script, subject.probability)
         for problem, seen in self.tally.unexplained().items():
             if problem.kind != "hang":  # a stall that does not recur leaves nothing to explain
                 self._exhaustion.leave_open(seen.lightest)

@@ -18,11 +18,13 @@ class Finding(Failure, kw_only=True):
         witness: the path of the witness file, if one was written.
         script: the path of its stand-alone script, for a decoder that can be imported.
         others: how many other inputs showed the same problem.
+        probability: that all atoms of the fault happen in a shot, if the target has noise.
     """
 
     witness: str | None = None
     script: str | None = None
     others: int = 0
+    probability: float | None = None
 
 
 class Run(Struct, kw_only=True):
@@ -116,13 +118,15 @@ def to_findings(
     witnesses: Iterable[tuple[Witness, int]],
     out: str | os.PathLike[str] | None,
     script_of: Callable[[Witness], str | None],
+    probability_of: Callable[[Witness], float | None] = lambda witness: None,
 ) -> list[Finding]:
-    """Takes each witness with its `others`, and writes it if there is a folder for that."""
+    """The likeliest first. Takes each witness with its `others`, and writes it to any `out`."""
     findings = []
     for witness, others in witnesses:
         findings.append(finding := Finding(**failure_fields(witness), others=others))
+        finding.probability = probability_of(witness)
         if out is not None:
             script = script_of(witness)
             path = save_witness(witness, Path(out), script)
             finding.witness, finding.script = str(path), script and str(path.with_suffix(".py"))
-    return findings
+    return sorted(findings, key=lambda finding: -(finding.probability or 0))

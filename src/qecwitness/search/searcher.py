@@ -2,17 +2,19 @@
 
 import time
 from collections import Counter
+from collections.abc import Generator
+from contextlib import suppress
 
 import numpy as np
 
 from qecwitness.errors import InconclusiveError, QecWitnessError
-from qecwitness.model.faults import Faults, fault_weights
+from qecwitness.model.faults import Faults, fault_keys, fault_weights
 from qecwitness.search.calls import Calls
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.isolation import Isolation, Isolator
 from qecwitness.search.review import Review
 from qecwitness.search.subject import Subject
-from qecwitness.search.units import Draw, Outcome, Suspect, Unit
+from qecwitness.search.units import Draw, Outcome, Steps, Suspect, Unit
 from qecwitness.workers.endings import Ending
 from qecwitness.workers.pool import Resident
 
@@ -42,24 +44,24 @@ class Searcher(Resident):
     def examine(self, unit: Unit, until: float, at_least: float, at_most: float) -> Outcome:
         """Gives up on the rest of the unit at the wall-clock time `until`, within those bounds."""
         self.prepare()
-        replayer, faults, started = self._replayer, unit.faults, time.time()
-        replays, seconds = replayer.replays, min(max(until - started, at_least), at_most)
-        if isinstance(faults, Draw):
-            faults = self._subject.admit(
-                faults.make(self._subject, np.random.default_rng(unit.seed))
-            )
+        started, replays = time.time(), self._replayer.replays
+        until = started + min(max(until - started, at_least), at_most)
         try:
             if self._unloadable:
                 raise self._unloadable
-            review = Review(replayer, unit, faults, seconds)
+            if not isinstance(unit.faults, Draw):
+                outcome = self._summarise(self._review(unit, unit.faults, until))
+            else:
+                made = unit.faults.make(self._subject, np.random.default_rng(unit.seed))
+                if isinstance(made, Generator):
+                    outcome = self._follow(made, unit, until)
+                else:
+                    outcome = self._summarise(self._review(unit, self._subject.admit(made), until))
         except Ending as error:
-            if replayer.loading_seconds and not error.fatal:  # as when a killed copy left a lock
+            if self._replayer.loading_seconds and not error.fatal:  # a killed copy left a lock, say
                 raise InconclusiveError(f"It loaded once, and then {error.message}.") from None
             return Outcome(suspects=[Suspect(error.problem, [Calls()], ending=error)])
-        if review.replies.answered.any():
-            replayer.review(review)
-        outcome = self._summarise(review, faults)
-        outcome.replays, outcome.seconds = replayer.replays - replays, time.time() - started
+        outcome.replays, outcome.seconds = self._replayer.replays - replays, time.time() - started
         return outcome
 
     def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
@@ -70,8 +72,28 @@ class Searcher(Resident):
         self.prepare()
         return Isolator(self._replayer, self._replayer.deadline).check_teardown()
 
-    def _summarise(self, review: Review, faults: Faults) -> Outcome:
-        outcome, answered, weights = review.outcome, review.replies.answered, fault_weights(faults)
+    def _review(self, unit: Unit, faults: Faults, until: float) -> Review:
+        review = Review(self._replayer, unit, faults, until - time.time())
+        if review.replies.answered.any():
+            self._replayer.review(review)
+        return review
+
+    def _follow(self, steps: Steps, unit: Unit, until: float) -> Outcome:
+        outcome, faults = Outcome(), next(steps)
+        with suppress(StopIteration):
+            while True:
+                review = self._review(unit, self._subject.admit(faults), until)
+                earlier, outcome = outcome, self._summarise(review)
+                outcome.count_in(earlier)
+                if review.replies.endings or time.time() > until:
+                    break
+                wrong = fault_keys(review.faults[review.wrong])  # `admit` may have left some out
+                faults = steps.send(np.isin(fault_keys(faults), wrong))
+        return outcome
+
+    def _summarise(self, review: Review) -> Outcome:
+        outcome, faults, answered = review.outcome, review.faults, review.replies.answered
+        weights = fault_weights(faults)
         # A hang takes seconds to confirm, so the others go first.
         outcome.suspects.sort(key=lambda suspect: suspect.problem.kind == "hang")
         outcome.complete = bool(review.settled.all())

@@ -94,6 +94,10 @@ class Subject(ABC):
         """Scores faults with wrong answers: the further below 0, the likelier that is needless."""
         return np.zeros(len(faults))
 
+    def probability(self, failure: Failure) -> float | None:
+        """That all atoms of its fault happen, or None if the subject has no noise model."""
+        return None
+
     def strategies(self) -> list[Strategy]:
         return [Exhaustive(self.model.num_atoms, self.promise), Clusters(self.promise)]
 

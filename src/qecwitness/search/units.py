@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -15,12 +15,18 @@ from qecwitness.model.faults import Faults
 from qecwitness.search.calls import Calls
 from qecwitness.workers.endings import Ending
 
+Steps = Generator[Faults, NDArray[np.bool_], None]
+
 
 class Draw(NamedTuple):
-    """So many faults, which the worker makes by calling `make(subject, rng)`. It is pickled."""
+    """So many faults, which the worker makes by calling `make(subject, rng)`. It is pickled.
+
+    `make` gives `Faults`, or `Steps`: batches, of each of which it is sent which were answered
+    wrongly. That spares a search of many short steps the lag of going through the driver.
+    """
 
     size: int
-    make: Callable[[Any, np.random.Generator], Faults]
+    make: Callable[[Any, np.random.Generator], Any]
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,18 @@ class Outcome:
     doubts: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     differing: Faults = field(default_factory=_no_faults)
     extra: Any = None
+
+    def count_in(self, earlier: "Outcome") -> None:
+        """Adds an earlier step of the unit. Of each problem, the lightest suspect stays."""
+        for mine, theirs in zip(self.by_weight, earlier.by_weight, strict=True):
+            mine += theirs
+        for label, keys in earlier.rulings.items():
+            self.rulings.setdefault(label, set()).update(keys)
+        by_weight = sorted(earlier.suspects + self.suspects, key=lambda suspect: -suspect.weight)
+        if earlier.suspects:
+            self.suspects = list({suspect.problem: suspect for suspect in by_weight}.values())
+        self.counts += earlier.counts
+        self.covered = np.append(earlier.covered, self.covered)
 
 
 class Strategy(ABC):

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from qecwitness.decoders.witness import read_calls, read_case
+from qecwitness.decoders.witness import decoder_witnesses, read_calls, read_case
 from qecwitness.errors import InputError
-from qecwitness.files import read_text_file
 from qecwitness.gym.bits import from_ints
 from qecwitness.gym.levels import Level
 from qecwitness.gym.policies import teacher
@@ -16,7 +14,7 @@ from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import mask_of
 from qecwitness.policy.compatibility import difference
 from qecwitness.report.console import complain
-from qecwitness.search.witness import load_witness, not_a_witness
+from qecwitness.search.witness import not_a_witness
 
 SHARE = 1 / 16
 """Of each batch. More would let a few rare syndromes crowd out the common ones."""
@@ -26,13 +24,9 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
     """The distinct packed syndromes of the witnesses in these files and folders."""
     syndromes = set()
     for path in paths:
-        files = sorted(filter(_may_be_witness, path.glob("*.json"))) if path.is_dir() else [path]
-        if not files:
-            complain(f"warning: {path} holds no witnesses.")
-        for file in files:
-            witness = load_witness(file)
-            if witness.subject != "decoder":
-                raise InputError(f"{file} is about a pipeline. Give witnesses of a decoder.")
+        if not (witnesses := decoder_witnesses(path)):
+            complain(f"warning: {path} holds no witnesses of a decoder.")
+        for file, witness in ((Path(name), witness) for name, witness in witnesses.items()):
             target, _ = read_calls(read_case(witness, file), witness.target, file)
             if problem := difference(level.target.model, target.model):
                 raise InputError(
@@ -43,15 +37,6 @@ def witness_events(paths: Sequence[Path], level: Level) -> Packed:
                 raise not_a_witness(file, "its syndrome names a detector that the model lacks")
             syndromes.add(mask_of(witness.syndrome))
     return from_ints(sorted(syndromes), level.num_detectors)
-
-
-def _may_be_witness(file: Path) -> bool:
-    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
-    try:
-        content = msgspec.json.decode(read_text_file(file))
-    except (msgspec.DecodeError, RecursionError):
-        return True
-    return isinstance(content, dict) and "case" in content
 
 
 def with_missed_single_faults(

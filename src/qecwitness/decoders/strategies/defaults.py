@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from qecwitness.decoders.strategies.erasures import Erasures
 from qecwitness.decoders.strategies.large_batch import LargeBatch
 from qecwitness.decoders.strategies.second_opinions import SecondOpinions
+from qecwitness.search.strategies.bursts import Bursts
 from qecwitness.search.strategies.clusters import Clusters
 from qecwitness.search.strategies.exhaustive import Exhaustive
 from qecwitness.search.strategies.logicals import LogicalParts
@@ -38,6 +39,7 @@ def decoder_strategies(subject: "DecoderSubject") -> list[Strategy]:
         # Single atoms go first, since they are quickest.
         *(each.between(lambda: exhaustive.past_the_empty_fault, overtaken) for each in aimed),
         *erasures,
+        Bursts(weight).between(lambda: exhaustive.past_the_empty_fault, overtaken),
         *(Sampled(model, scale, weight) for scale in _NOISE_SCALES),
         SecondOpinions(subject),
         LargeBatch(model, subject.largest_unit),
