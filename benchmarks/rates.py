@@ -38,8 +38,7 @@ import json, runpy, sys, scalerqec, stim
 file, _, name = sys.argv[2].partition(":")
 decoder = runpy.run_path(file)[name] if name else file.removeprefix("pymatching-")
 found = scalerqec.logical_error_rate(stim.Circuit.from_file(sys.argv[1]), decoder=decoder)
-half = (found.high - found.low) / 3.92 / found.rate if found.rate else 1
-print(json.dumps({"rate": found.rate, "converged": half < 0.055, "error": half}))
+print(json.dumps({"rate": found.ler, "converged": bool(found.rel_err < 0.055)}))
 """
 DECODER = """
 import numpy as np, pymatching, sinter
@@ -153,8 +152,8 @@ def told(target, decoder, edge=None, shots=600_000):
     return total / shots
 
 
-def planted(circuits, places=2):
-    for d in (9, 11):
+def planted(circuits, places=2, distances=(9, 11)):
+    for d in distances:
         circuit, rng = uniform_circuit(d, p=1e-4), np.random.default_rng(d)
         target = load_target(circuit)
         model, graph = target.model, graph_of(target)
@@ -163,7 +162,7 @@ def planted(circuits, places=2):
         for count in [2, 3] * places:
             atoms = [rng.integers(model.num_atoms)]
             while len(atoms) < count:
-                beside = model.touching[rng.choice(model.detectors[atoms].indices)].indices
+                beside = model.touching[rng.choice(model.detectors[atoms].indices, 1)].indices
                 atoms = list({*atoms, rng.choice(beside)})
             trigger = np.unique(model.detectors[atoms].indices)
             true = base + chance_that_all_fire(model, trigger)

@@ -39,9 +39,9 @@ def ring(size):
     ("dem", "method"),
     [
         (model(memory("repetition_code:memory", 5, 2, 0.05)), "sampling"),
-        (model(memory("repetition_code:memory", 5, 3, 3e-5)), "paths"),
-        (model(memory("repetition_code:memory", 7, 1, 1e-4)), "paths"),
-        (ring(15), "annealing"),
+        (model(memory("repetition_code:memory", 5, 2, 1e-5)), "exact"),
+        (model(memory("repetition_code:memory", 9, 1, 1e-4)), "paths"),
+        (ring(17), "annealing"),
     ],
     ids=["sampling", "mostly summed", "paths", "annealing"],
 )

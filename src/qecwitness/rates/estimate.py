@@ -12,6 +12,7 @@ from qecwitness.rates.strata import Stratum, spread
 _STEADY = 0.1
 _LEAST = {"paths": 4000, "annealing": 16, "modes": 1000}  # observations, before any is trusted
 _UNDRAWN = 10  # the rule of three, for samples of which about a third fail
+_FRINGE = 0.02  # of the modes' mass: about what lies just outside them, and is seldom drawn
 _DISAGREEMENT = 1e-3  # the chance below which plain sampling contradicts the estimate
 
 
@@ -154,6 +155,8 @@ class Estimate:
             drawn = self.strata[1].count * (self.population if self.method == "annealing" else 1)
             most = np.array([self._unsummed(decoder) for decoder in range(len(variances))])
             variances += np.fmin(most / np.maximum(self.rates, 1e-300), _UNDRAWN / (drawn + 1)) ** 2
+        if self.strata[-1].method == "modes":
+            variances += (_FRINGE * self.strata[-1].mean / np.maximum(self.masses, 1e-300)) ** 2
         return np.asarray(np.sqrt(variances))
 
     def _fourth(self) -> Floats:

@@ -28,7 +28,8 @@ _PILOT_SHOTS = {True: 256, False: 8192}  # of plain sampling, with paths to turn
 _PILOT_FAILURES = 5  # of those, past which sampling is as quick as anything
 _PILOT_PATHS = 1500  # enough to know the rate within a factor of two
 _MOST_EXACT = 30_000  # light faults, whose replay then takes a small part of any run
-_BURSTS_PER_DETECTOR = 6  # which light the detectors of 98% of triples of neighbours
+_BURSTS_PER_DETECTOR = 6  # which light the detectors of 98.7% of triples of neighbours
+_EXTRA_BURSTS = 8000  # up to as many again, where that takes a matcher under a second
 _LOGICAL_PARTS = 12_000  # about the median replays to the witness of a removed edge
 _SEARCH_SHARE = 0.12  # of the time, for each of the pilot, the exact sum, the search and the modes
 _TASK_HITS = 100_000  # in one task, which then takes a fast decoder a tenth of a second
@@ -147,6 +148,7 @@ class Estimator:
             return
         subject, self._found = self._subject, [[] for _ in range(self._count)]
         bursts = _BURSTS_PER_DETECTOR * subject.model.num_detectors
+        bursts += min(bursts, _EXTRA_BURSTS)
         draws = [Draw(n, partial(draw_bursts, n)) for n in _growing(bursts, subject.largest_unit)]
         if subject.logical_model is subject.model and self._estimate.exact_weight < subject.promise:
             logicals = LogicalParts(subject.sector, subject.promise, margin=0)

@@ -4,7 +4,8 @@ A *mode* is a list of disjoint sets of atoms, its *slots*. A fault is in the mod
 slot. Modes are only a way to divide the faults: the decoder still says which of them fail.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,13 +22,14 @@ from qecwitness.model.faults import (
 from qecwitness.model.sparse import gather_rows
 from qecwitness.rates.annealing import Fails
 from qecwitness.rates.hits import Floats, Hits, Urns, trimmed
+from qecwitness.rates.paths import PathSampler
 
 Mode = tuple[NDArray[np.int32], ...]
 
-_MOST_MODES = 96  # each costs about a thousand replays to map out
+_MOST_MODES = 96  # each costs about two thousand replays to map out
 _PER_ROUND, _ROUNDS = 8, 12  # the likeliest few at a time, since one mode covers many seeds
-_COVERS = 400  # other ways to light a mode's detectors that are tried around it
-_NEGLIGIBLE = 2e-3  # of the rate so far: all such modes together stay within its error
+_COVERS = 1500  # other ways to light a mode's detectors that are tried around it
+_NEGLIGIBLE = 1e-3  # of the rate so far: all such modes together stay within its error
 
 
 class Modes:
@@ -95,20 +97,27 @@ def find_modes(
     fails: Fails,
     seeds: Sequence[Fault],
     rate: float,
-    in_time: Callable[[], bool],
+    paths: PathSampler | None,
+    until: float,
     rng: np.random.Generator,
 ) -> list[Mode]:
-    """Maps out the modes of failing `seeds` and their neighbours, where they matter to `rate`."""
+    """Maps out the modes of failing `seeds` and their neighbours, where they matter to `rate`.
+
+    Those go first that would add most variance: they are likely, and `paths` seldom draws them.
+    """
     modes: list[Mode] = []
     kept: list[Mode] = []
-    waiting = {seed for seed in seeds if seed}
+    waiting, mattered, best = {seed for seed in seeds if seed}, True, 0.0
     for _ in range(_ROUNDS):
         rows = stack_faults(sorted(waiting))
         rows = rows[Modes(modes, hits).ways(rows) == 0]
-        rows = rows[np.argsort(-hits.probabilities(rows), kind="stable")]
+        scores = hits.probabilities(rows) * (paths.weights(rows) if paths else 1)
+        if not len(rows) or not (mattered or scores.max() > best):
+            break
+        rows, best = rows[np.argsort(-scores, kind="stable")], max(best, scores.max())
         waiting, fresh, mattered = set(map(as_fault, rows)), 0, False
         for row in rows:
-            if fresh == _PER_ROUND or len(kept) == _MOST_MODES or not in_time():
+            if fresh == _PER_ROUND or len(kept) == _MOST_MODES or time.time() > until:
                 break
             if Modes(modes[len(modes) - fresh :], hits).ways(row[None])[0]:
                 continue
@@ -120,7 +129,7 @@ def find_modes(
             others = _other_covers(mode, model, hits, rng)
             others = others[Modes(modes, hits).ways(others) == 0]
             waiting.update(filter(None, map(as_fault, cores(others[fails(others)], fails, rng))))
-        if not fresh or (not mattered and len(modes) > _PER_ROUND):
+        if not fresh:
             break
     return kept
 

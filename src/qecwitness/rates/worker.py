@@ -158,8 +158,7 @@ class RateWorker(Resident):
         if paths := self._samplers(division)[1]:  # it needs no help with what it often draws
             rows = rows[paths.weights(rows) > _ORDINARY * rate]
         seeds = list(map(as_fault, cores(rows[fails(rows)], fails, self._rng)))
-        model = self.subject.model
-        return find_modes(model, hits, fails, seeds, rate, lambda: time.time() < until, self._rng)
+        return find_modes(self.subject.model, hits, fails, seeds, rate, paths, until, self._rng)
 
     def avoidable(self, decoder: int, faults: Faults) -> tuple[Counter[Kind], dict[Kind, Witness]]:
         """How many of these failures hold a finding of each kind, and a witness of each."""
