@@ -145,7 +145,10 @@ def test_stored_files_of_format_1_open_whole(monkeypatch):
     assert qw.replay(formats / "pipeline-1.json").kind == "invalid-correction"
     stored = (formats / "results-1.json").read_bytes()
     [run] = json.loads(msgspec.json.encode(msgspec.json.decode(stored, type=Results)))["runs"]
-    assert run.items() >= json.loads(stored)["runs"][0].items()
+    [released] = json.loads(stored)["runs"]
+    for finding, was in zip(run.pop("findings"), released.pop("findings"), strict=True):
+        assert finding.items() >= was.items()
+    assert run.items() >= released.items()
 
 
 def test_the_worker_needs_only_numpy_and_stim(tmp_path):

@@ -96,6 +96,13 @@ def test_a_bug_of_very_large_batches_is_found_and_their_memory_is_no_finding(mon
     assert not qw.test(repetition(9, 9), stand_in("NeedsMemoryForEachShot"), **options).findings
 
 
+def test_memory_in_proportion_to_a_call_is_no_finding_but_a_leak_is():
+    options = {"replays": 20_000, "workers": 1, "first": True}
+    assert qw.test(repetition(), stand_in("Holds300Shots"), **options).status == "passed"
+    [leak] = qw.test(repetition(), stand_in("Leaks300Shots"), **options).findings
+    assert leak.cause.startswith("MemoryError")
+
+
 def test_a_sudden_hang_on_heavy_faults_is_a_finding():
     run = qw.test(repetition(), stand_in("hangs_on_heavy"), first=True, deadline=1, **QUICK)
     assert [(finding.kind, len(finding.syndrome)) for finding in run.findings] == [("hang", 6)]

@@ -1,8 +1,10 @@
 """A run passes only on what it showed, and load or a slow start is never a finding."""
 
 import json
+import os
 import re
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -101,11 +103,9 @@ def test_a_pipeline_is_inconclusive_on_too_few_replays():
 
 def test_a_slow_load_is_no_hang_and_a_slower_copy_holds_nothing_up(tmp_path):
     def make(dem):
-        try:
-            (tmp_path / "first").touch(exist_ok=False)
-            time.sleep(1)
-        except FileExistsError:
-            time.sleep(1000)
+        with suppress(FileExistsError):  # a restart has the same parent, and another copy has not
+            (tmp_path / "first").symlink_to(str(os.getppid()))
+        time.sleep(1 if os.readlink(tmp_path / "first") == str(os.getppid()) else 1000)
         return stand_ins.matching(dem)
 
     assert qw.test(repetition(), make, deadline=0.1, replays=500, workers=2).status == "passed"

@@ -244,6 +244,22 @@ class NeedsMemoryForEachShot(Packed):
         return flips
 
 
+class Holds300Shots(Packed):
+    held = 0
+
+    def spoil(self, flips, shots):
+        if self.held + len(shots) > 300:
+            raise MemoryError
+        return flips
+
+
+class Leaks300Shots(Holds300Shots):
+    def spoil(self, flips, shots):
+        super().spoil(flips, shots)
+        self.held += len(shots)
+        return flips
+
+
 class SharesItsMatcher(Packed):
     def compile_decoder_for_dem(self, *, dem):
         self.matcher = pymatching.Matching.from_detector_error_model(dem)

@@ -133,6 +133,7 @@ class Replies:
             self.endings.append((batch.start, error, batch))
             return
         # The whole call stands as the failure, unless a part of it fails in the same way.
+        too_large = error.out_of_memory and self._pace.outgrew(self._sort, batch.stop - batch.start)
         known, started, loading = (
             len(self.endings),
             time.monotonic(),
@@ -148,7 +149,8 @@ class Replies:
         finally:
             busy = time.monotonic() - started - (self._replayer.loading_seconds - loading)
             merely_slow = error.kind == "hang" and (self.too_slow or busy > self._pace.patience / 2)
-            if not merely_slow and all(e.kind != error.kind for _, e, _ in self.endings[known:]):
+            narrowed = any(e.kind == error.kind for _, e, _ in self.endings[known:])
+            if not (merely_slow or too_large or narrowed):
                 self.endings.append((blamed, error, batch))
 
     def _slows_gradually(self, shot: int) -> bool:

@@ -15,6 +15,7 @@ class Pace:
         self._deadline, self._has_stalled = deadline, False
         self._per_shot: dict[str, float] = {}
         self._largest: dict[str, int] = {}
+        self._outgrown: set[str] = set()
 
     def size(self, strategy: str, seconds_left: float) -> int:
         if strategy not in self._per_shot:
@@ -22,7 +23,14 @@ class Pace:
         seconds = min(max(_CALL_SECONDS, self.fastest_call), seconds_left)
         if self._largest[strategy] == 1 and 2 * self._slowest_shot < seconds_left:
             return 2  # one shot does not tell a call's overhead from the time for each shot
-        return max(1, int(min(seconds / self._per_shot[strategy], 8 * self._largest[strategy])))
+        most = self._largest[strategy] * (1 if strategy in self._outgrown else 8)
+        return max(1, int(min(seconds / self._per_shot[strategy], most)))
+
+    def outgrew(self, strategy: str, shots: int) -> bool:
+        """Whether a call that ran out of memory was the largest yet. Calls then stop growing."""
+        if larger := shots > self._largest.get(strategy, 1):
+            self._outgrown.add(strategy)
+        return larger
 
     def stall_seconds(self, strategy: str, shots: int) -> float:
         per_shot = self._per_shot.get(strategy, max(self._per_shot.values(), default=0))
