@@ -24,7 +24,7 @@ from qecwitness.options import Options
 from qecwitness.pipelines import mutation
 from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
 from qecwitness.pipelines.mutation_operators import OPERATORS
-from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.process import control_program
 from qecwitness.pipelines.strategies import Conditions, Listed, Uniform
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.driver import Search
@@ -55,7 +55,7 @@ def write(folder, name, text):
 
 
 def load(target, tracing=True, **options):
-    return PipelineSubject(pipeline_program(target), Options(**options), tracing=tracing)
+    return PipelineSubject(control_program(target), Options(**options), tracing=tracing)
 
 
 def examine(searcher, faults):

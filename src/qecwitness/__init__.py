@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qecwitness.errors import InputError as InputError
     from qecwitness.errors import QecWitnessError as QecWitnessError
     from qecwitness.errors import UnsupportedModelError as UnsupportedModelError
+    from qecwitness.gadgets.definition import Gadget as Gadget
     from qecwitness.model import families as families
     from qecwitness.model.codes import Code as Code
     from qecwitness.pipelines.definition import Pipeline as Pipeline
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
 _HOMES = {
     "Code": "model.codes",
+    "Gadget": "gadgets.definition",
     "InconclusiveError": "errors",
     "InputError": "errors",
     "Pipeline": "pipelines.definition",

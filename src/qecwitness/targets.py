@@ -16,7 +16,9 @@ from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.target import SUFFIXES, Target, parse_stim, read_stim_text
 from qecwitness.options import Options
-from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.process import OtherKind
+from qecwitness.gadgets.process import QASM_SUFFIXES, program_of
+from qecwitness.gadgets.subject import GadgetSubject
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.campaign import Done
 from qecwitness.search.driver import Observer, Search
@@ -25,7 +27,7 @@ from qecwitness.search.subject import Subject
 from qecwitness.search.witness import Witness
 from qecwitness.workers.program import Program
 
-KINDS: dict[str, type[Subject]] = {kind.kind: kind for kind in (DecoderSubject, PipelineSubject)}
+KINDS: dict[str, type[Subject]] = {kind.kind: kind for kind in (DecoderSubject, PipelineSubject, GadgetSubject)}
 
 
 def script_of(witness: Witness) -> str | None:
@@ -62,7 +64,7 @@ class Entry:
             subject = copy.copy(target)
             subject.options, subject.started, subject.resources = options, time.time(), ExitStack()
             return subject
-        return PipelineSubject(pipeline_program(target, options.python), options)
+        return open_control(target, options)
 
     def search(self, options: Options, observer: Observer | None = None) -> Done:
         try:
@@ -92,10 +94,21 @@ class Entry:
         return b"".join([repr(self).encode(), *(program.source for program in programs)])
 
 
+def open_control(target: Any, options: Options) -> PipelineSubject | GadgetSubject:
+    """A guess from the file's text only chooses which kind is tried first."""
+    program = program_of(target, options.python)
+    kinds = PipelineSubject, GadgetSubject
+    first, second = kinds[::-1] if b"Gadget" in program.source + (program.pickled or b"") else kinds
+    try:
+        return first(program, options)
+    except OtherKind:
+        return second(program, options)
+
+
 def is_stim(target: object) -> bool:
     if isinstance(target, str | os.PathLike):
         name = os.fspath(target).lower()
-        return not (name.endswith(".py") or name.rpartition(":")[0].endswith(".py"))
+        return not (name.endswith((".py", *QASM_SUFFIXES)) or name.rpartition(":")[0].endswith(".py"))
     return isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
 
 
@@ -114,10 +127,10 @@ def name_targets(targets: Any) -> dict[str, Any]:
             files: dict[str, Any] = {
                 str(path): path
                 for path in sorted(Path(target).rglob("*"))
-                if path.suffix.lower() in SUFFIXES and not path.is_dir()
+                if path.suffix.lower() in (*SUFFIXES, *QASM_SUFFIXES) and not path.is_dir()
                 if not any(part.startswith(".") for part in path.relative_to(target).parts)
             }
-            empty = InputError(f"{target} holds no .stim or .dem file. Name a folder that does.")
+            empty = InputError(f"{target} holds no .stim, .dem or .qasm file. Name a folder that does.")
             named |= files or {os.fspath(target): empty}
     return named
 
@@ -133,7 +146,7 @@ def portable_entries(named: dict[str, Any], decoders: list[Program]) -> Iterator
                     str(target), ".stim" if isinstance(target, stim.Circuit) else ".dem"
                 )
             elif not isinstance(target, InputError | Subject):
-                target = pipeline_program(target)
+                target = program_of(target)
         except InputError as error:
             target = error
         decodes = isinstance(target, Program | Subject)

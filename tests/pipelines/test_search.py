@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import qecwitness as qw
 from qecwitness.cli.main import build_app
 from qecwitness.options import Options
-from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.process import control_program
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.driver import Search
 
@@ -88,7 +88,7 @@ def test_one_wrong_row_of_a_large_table_takes_three_replays(tmp_path):
             return TABLE[tuple(check for check, bit in enumerate(syndrome) if bit)]
     """
     options = Options(first=True, replays=4, max_weight=1, queries=tmp_path / "queries")
-    with PipelineSubject(pipeline_program(write(tmp_path, body, "code")), options) as subject:
+    with PipelineSubject(control_program(write(tmp_path, body, "code")), options) as subject:
         search = Search(subject)
         assert search.run().findings[0].fault == [{"pauli": "X", "qubit": 311}]
     assert search.first_failing[0] == 3

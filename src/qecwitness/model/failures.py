@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-Stage = Literal["extraction", "register", "decoder", "recovery"]
+Stage = Literal["extraction", "register", "decoder", "recovery", "gadget"]
 Kind = Literal[
     "crash",
     "hang",
@@ -16,6 +16,8 @@ Kind = Literal[
     "miscorrection",
     "decomposition",
     "unstable",
+    "spread",
+    "rejection",
 ]
 Status = Literal["passed", "failed", "refused", "inconclusive", "unsupported"]
 EXIT_STATUSES: dict[Status, int] = {"failed": 1, "refused": 2, "inconclusive": 3, "passed": 0}
@@ -47,7 +49,7 @@ class Failure(Struct, kw_only=True):
     Attributes:
         message: one sentence on what went wrong.
         cause: tells problems of one kind and stage apart, such as an exception's type and line.
-        fault: the atoms, each `{"detectors", "observables"}` or `{"pauli", "qubit"}`.
+        fault: the atoms, such as `{"detectors", "observables"}` or `{"pauli", "qubit"}`.
         where: for each atom, its place in the circuit as text; empty if there is no circuit.
         syndrome: the detectors or checks that the fault really flips.
         path: the repair path beside the reference's. The first divergent step is marked.

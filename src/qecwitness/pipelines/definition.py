@@ -3,7 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from qecwitness.errors import InputError
 from qecwitness.model.codes import Code
@@ -18,7 +18,19 @@ STAGE_ARGUMENTS = {
 }
 
 
-class Pipeline:
+class Control:
+    """Control software as a user defines it. `stages` has its functions by name."""
+
+    kind: ClassVar[str]
+    code: Code
+    max_weight: int | None
+
+    @property
+    def stages(self) -> dict[str, Callable[..., Any]]:
+        raise NotImplementedError
+
+
+class Pipeline(Control):
     """The repair code to test, and the faults that it has to correct.
 
     A stage that is left out is done right, so each one can be tested alone.
@@ -37,6 +49,8 @@ class Pipeline:
         last_round: whether the last of several records may hold wrong bits too.
     """
 
+    kind = "pipeline"
+
     def __init__(
         self,
         code: Code,
@@ -51,14 +65,10 @@ class Pipeline:
         rounds: int | None = None,
         last_round: Literal["perfect", "noisy"] = "perfect",
     ) -> None:
-        if not isinstance(code, Code):
-            raise InputError(f"code={code!r} is not a Code. Write Code(['Z0*Z1', 'Z1*Z2']).")
-        self.code = code
+        self.code = checked_code(code)
         self.errors = _letters(errors)
         self.sites = _sites(sites, code.num_qubits)
-        if max_weight is not None and not _is_between(max_weight, 0, 1 << 31):
-            raise InputError(f"max_weight={max_weight!r} is no weight. Give an integer, 0 or more.")
-        self.max_weight = None if max_weight is None else int(max_weight)
+        self.max_weight = checked_weight(max_weight)
         if rounds is not None and not _is_between(rounds, 1, MAX_ROUNDS):
             raise InputError(f"rounds={rounds!r}: give an integer from 1 to {MAX_ROUNDS}.")
         self.rounds = None if rounds is None else int(rounds)
@@ -72,7 +82,7 @@ class Pipeline:
         self.last_round = last_round
         self.extract, self.read, self.decode, self.recover = extract, read, decode, recover
         for name, stage in self.stages.items():
-            _check_stage(name, stage)
+            check_function(name, stage, STAGE_ARGUMENTS[name])
 
     @property
     def stages(self) -> dict[str, Callable[..., Any]]:
@@ -82,6 +92,18 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"<Pipeline with {', '.join(self.stages) or 'no stage'} on {self.code!r}>"
+
+
+def checked_code(code: object) -> Code:
+    if not isinstance(code, Code):
+        raise InputError(f"code={code!r} is not a Code. Write Code(['Z0*Z1', 'Z1*Z2']).")
+    return code
+
+
+def checked_weight(max_weight: Any) -> int | None:
+    if max_weight is not None and not _is_between(max_weight, 0, 1 << 31):
+        raise InputError(f"max_weight={max_weight!r} is no weight. Give an integer, 0 or more.")
+    return None if max_weight is None else int(max_weight)
 
 
 def _is_between(value: Any, low: int, high: int) -> bool:
@@ -109,12 +131,12 @@ def _sites(sites: Iterable[int] | None, num_qubits: int) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, given))))
 
 
-def _check_stage(name: str, stage: object) -> None:
-    usage = f"{name}({', '.join(STAGE_ARGUMENTS[name])})"
+def check_function(name: str, stage: object, arguments: tuple[str, ...]) -> None:
+    usage = f"{name}({', '.join(arguments)})"
     if not callable(stage):
         raise InputError(f"{name}={stage!r:.80} is not a function. Give a function {usage}.")
     try:
-        inspect.signature(stage).bind(*STAGE_ARGUMENTS[name])
+        inspect.signature(stage).bind(*arguments)
     except ValueError:  # Some built-in functions, such as `tuple`, have no signature.
         pass
     except TypeError as error:

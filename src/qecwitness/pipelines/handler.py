@@ -10,7 +10,7 @@ import numpy as np
 
 from qecwitness.errors import InputError
 from qecwitness.model.faults import Faults
-from qecwitness.pipelines.definition import Pipeline
+from qecwitness.pipelines.definition import Control, Pipeline
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
 from qecwitness.tracing.sources import quote, watch_lines
@@ -21,17 +21,9 @@ from qecwitness.workers.loading import is_users, load_program
 class PipelineHandler:
     def load(self, progress: str, **where: Any) -> dict[str, Any]:
         """`progress` names a file of two integers, kept at the running stage and fault."""
-        try:
-            found = load_program(**where)
-        except SystemExit:
-            raise
-        except BaseException as error:
-            raise Refusal(_why_not_loaded(error)) from None
+        found = load_definition(**where)
         if not isinstance(found, Pipeline):
-            raise Refusal(
-                f"its type is {type(found).__name__}, not Pipeline. "
-                "Name a variable that holds qecwitness.Pipeline(...)."
-            )
+            return {"other": found.kind}
         self._pipeline, self._space = found, FaultSpace.of(found)
         self._progress: Any = np.memmap(progress, np.int64, "r+", shape=2).data
         self._runner = Runner(found, self._space, self._progress)
@@ -40,7 +32,7 @@ class PipelineHandler:
             "space": self._space.to_data(),
             "checks": [found.code.check_text(check) for check in range(found.code.num_checks)],
             "max_weight": found.max_weight,
-            "stages": {name: _place_of(stage) for name, stage in found.stages.items()},
+            "stages": {name: place_of(stage) for name, stage in found.stages.items()},
         }
 
     def replay(self, faults: Faults, thorough: bool) -> dict[str, Any]:
@@ -100,7 +92,23 @@ class PipelineHandler:
         vars(self).clear()
 
 
-def _place_of(stage: Any) -> tuple[str, int]:
+def load_definition(**where: Any) -> Any:
+    """A pipeline or a gadget. Which one a file holds is known only once it has run."""
+    try:
+        found = load_program(**where)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        raise Refusal(_why_not_loaded(error)) from None
+    if not isinstance(found, Control):
+        raise Refusal(
+            f"its type is {type(found).__name__}, not Pipeline or Gadget. "
+            "Name a variable that holds qecwitness.Pipeline(...) or qecwitness.Gadget(...)."
+        )
+    return found
+
+
+def place_of(stage: Any) -> tuple[str, int]:
     code = getattr(inspect.unwrap(getattr(stage, "func", stage)), "__code__", None)
     return (code.co_filename, code.co_firstlineno) if code else ("", 0)
 

@@ -14,7 +14,7 @@ from qecwitness.errors import InputError
 from qecwitness.model.failures import Kind, Stage
 from qecwitness.options import MUTANT_SECONDS, Options
 from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source
-from qecwitness.pipelines.process import pipeline_program
+from qecwitness.pipelines.process import control_program
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.driver import Search
 from qecwitness.search.results import Results, Run
@@ -75,7 +75,7 @@ def mutate(
     if not isinstance(pipeline, str | os.PathLike):
         raise InputError("mutate rewrites source, so name the pipeline as 'file.py:name'.")
     options = Options(seconds=seconds, first=True, **given)
-    with PipelineSubject(pipeline_program(pipeline, options.python), options) as subject:
+    with PipelineSubject(control_program(pipeline, options.python), options) as subject:
         source = source_of(subject)
         if not source.stages:
             raise InputError(f"{pipeline} has no stage of its own to mutate. Give it at least one.")
@@ -96,7 +96,7 @@ def _try(operator: Operator, source: Source, options: Options) -> Mutant:
     with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
         try:
             subject = PipelineSubject(
-                pipeline_program(write_mutant(source, edit, folder), options.python), options
+                control_program(write_mutant(source, edit, folder), options.python), options
             )
         except InputError:  # The file checks itself as it loads, so no search is needed.
             return _mutant(operator, f"{edit.site} (the file then fails to load)", "not applicable")
@@ -127,7 +127,7 @@ def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> 
                 (place / entry.name).symlink_to(entry)
         home, place = home / kept, place / kept
     place.write_bytes(edit.source)
-    return replace(pipeline_program(f"{place}:{source.name}"), label="the mutant")
+    return replace(control_program(f"{place}:{source.name}"), label="the mutant")
 
 
 def judge(operator: Operator, edit: Edit, search: Search) -> Mutant:

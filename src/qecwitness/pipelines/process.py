@@ -10,7 +10,7 @@ import numpy as np
 from qecwitness.errors import InputError
 from qecwitness.model.faults import Fault
 from qecwitness.pipelines.cycles import STAGES
-from qecwitness.pipelines.definition import Pipeline
+from qecwitness.pipelines.definition import Control
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.workers.endings import Ending, Unloadable
 from qecwitness.workers.pickling import own_modules, pickled
@@ -20,17 +20,42 @@ from qecwitness.workers.program import Program, ProgramProcess, in_file
 _STUDY_SECONDS_PER_QUBIT = 0.004
 
 
-def pipeline_program(pipeline: object, python: Any = None) -> Program:
-    if isinstance(pipeline, Program):
-        return replace(pipeline, python=python or pipeline.python)
-    if isinstance(pipeline, Pipeline):
-        name = _name_of(pipeline)
-        sent = pickled(pipeline, pipeline.stages.values(), "The pipeline")
-        return Program(os.path.basename(name or "pipeline"), name, python, sent)
-    label = os.fspath(pipeline) if isinstance(pipeline, str | os.PathLike) else ""
+class OtherKind(InputError):
+    """The name holds a gadget where a pipeline was expected, or the reverse."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is a {self.args[1]}."
+
+
+def control_program(control: object, python: Any = None) -> Program:
+    if isinstance(control, Program):
+        return replace(control, python=python or control.python)
+    if isinstance(control, Control):
+        name = _name_of(control)
+        sent = pickled(control, control.stages.values(), f"The {control.kind}")
+        return Program(os.path.basename(name or control.kind), name, python, sent)
+    label = os.fspath(control) if isinstance(control, str | os.PathLike) else ""
     if not (name := in_file(label)):
-        raise InputError(f"{pipeline!r:.80} names no pipeline. Write file.py:name.")
+        raise InputError(f"{control!r:.80} names no pipeline or gadget. Write file.py:name.")
     return Program(label, name, python)
+
+
+class ControlProcess(ProgramProcess):
+    """Its handler keeps a file up to date with what is running, to be read if that dies."""
+
+    def _load(self, deadline: float, **arguments: Any) -> dict[str, Any]:
+        self._progress = Path(self._worker.scratch, "progress")
+        self._progress.write_bytes(bytes(16))
+        arguments |= self._whereabouts()
+        reply = self.call(
+            "load", "import", deadline=deadline, progress=str(self._progress), **arguments
+        )
+        if "other" in reply:
+            raise OtherKind(self.program.label, reply["other"])
+        return dict(reply)
+
+    def _refusal(self, error: Unloadable) -> str:
+        return f"{'' if self.imported else 'Cannot load '}{self.program.label}: {error.why}."
 
 
 @dataclass(frozen=True)
@@ -43,7 +68,7 @@ class Definition:
     stages: dict[str, tuple[str, int]]
 
 
-class PipelineProcess(ProgramProcess):
+class PipelineProcess(ControlProcess):
     """It has a `definition` once it has started. A wrong one raises `InputError`."""
 
     handler = "qecwitness.pipelines.handler:PipelineHandler"
@@ -73,19 +98,11 @@ class PipelineProcess(ProgramProcess):
             raise
 
     def _import(self, deadline: float) -> None:
-        self._progress = Path(self._worker.scratch, "progress")
-        self._progress.write_bytes(bytes(16))
-        where = self._whereabouts()
-        reply = self.call(
-            "load", "import", deadline=deadline, progress=str(self._progress), **where
-        )
+        reply = self._load(deadline)
         self.definition = Definition(**reply | {"space": FaultSpace.from_data(reply["space"])})
 
-    def _refusal(self, error: Unloadable) -> str:
-        return f"{'' if self.imported else 'Cannot load '}{self.program.label}: {error.why}."
 
-
-def _name_of(pipeline: Pipeline) -> str | None:
+def _name_of(pipeline: Control) -> str | None:
     for module in own_modules(pipeline.stages.values()):
         for name, value in vars(module).items():
             if value is pipeline and module.__name__ != "__main__":

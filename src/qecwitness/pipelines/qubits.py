@@ -284,7 +284,7 @@ def _require(value: object, kind: type, method: str) -> None:
 
 def _refusal(what: str) -> Refused:
     return Refused(
-        f"q.{what} is refused: a pipeline may not peek, postselect, copy or set the state, or add "
+        f"q.{what} is refused: tested code may not peek, postselect, copy or set the state, or add "
         "noise. Use gates, resets and measurements; the search injects the faults."
     )
 

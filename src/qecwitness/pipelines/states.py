@@ -41,12 +41,12 @@ class CodeState:
     def __init__(self, code: Code) -> None:
         count = code.num_logicals
         self._data, self._size = code.num_qubits, code.num_qubits + count
-        self._watchers = code.supports + [
+        self.watchers = code.supports + [
             [*logical, ("XZ"[index // count], code.num_qubits + index % count)]
             for index, logical in enumerate(row_pairs(code.logical_matrix))
         ]
-        self._negated = [*code.negated, *[False] * (2 * count)]
-        self.num_watchers = len(self._watchers)
+        self.negated = [*code.negated, *[False] * (2 * count)]
+        self.num_watchers = len(self.watchers)
         self._kept: stim.TableauSimulator | None = None
 
     def places(self) -> Places:
@@ -56,7 +56,7 @@ class CodeState:
     @cached_property
     def watch(self) -> stim.Circuit:
         """Measures every watcher."""
-        return as_circuit(map(measurement_of, self._watchers, self._negated))
+        return as_circuit(map(measurement_of, self.watchers, self.negated))
 
     def simulator(self, seed: int) -> stim.TableauSimulator:
         simulator = self._kept or self._encode()
@@ -87,16 +87,16 @@ class CodeState:
         # Stim transposes its tableau once for each run of disjoint products, so runs are made long.
         layers: dict[int, set[int]] = defaultdict(set)
         order = []
-        for index, watcher in enumerate(self._watchers):
+        for index, watcher in enumerate(self.watchers):
             taken = set().union(*(layers[qubit] for _, qubit in watcher))
             layer = min(set(range(len(taken) + 1)) - taken)
             for _, qubit in watcher:
                 layers[qubit].add(layer)
             order.append((layer, index))
-        simulator.do(as_circuit(measurement_of(self._watchers[i]) for _, i in sorted(order)))
+        simulator.do(as_circuit(measurement_of(self.watchers[i]) for _, i in sorted(order)))
         if wrong := self._violated(simulator):
             equations = gf2.Echelon(first_pivot=1)
-            for index, watcher in enumerate(self._watchers):
+            for index, watcher in enumerate(self.watchers):
                 flippers = [1 + 2 * q for p, q in watcher if p != "X"]
                 flippers += [2 + 2 * q for p, q in watcher if p != "Z"]
                 equations.add(gf2.mask_of(flippers) | (index in wrong))

@@ -19,7 +19,7 @@ from qecwitness.model.faults import Faults, stack_faults
 from qecwitness.options import Options
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.faults import FaultSpace
-from qecwitness.pipelines.process import Definition, PipelineProcess, pipeline_program
+from qecwitness.pipelines.process import Definition, PipelineProcess, control_program
 from qecwitness.pipelines.replayer import PipelineReplayer
 from qecwitness.pipelines.rivals import Rivals
 from qecwitness.pipelines.strategies import Again, Conditions, Runs, Uniform
@@ -185,7 +185,7 @@ class PipelineSubject(Subject):
     def restore(cls, request: ReplayRequest) -> tuple[Subject, Calls]:
         case, path = request.case(PipelineCase), request.path
         code = request.find(case.pipeline, case.label) if request.code is None else request.code
-        program = pipeline_program(code, request.python)
+        program = control_program(code, request.python)
         request.announce(f"the pipeline {program}")
         listed = [] if case.only_loads else [*case.earlier, request.witness.fault]
         options = Options(

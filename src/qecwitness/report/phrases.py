@@ -40,6 +40,10 @@ def overall(results: Results) -> str:
 def atom_text(atom: dict[str, Any]) -> str:
     if "detectors" in atom:
         return str(Atom.from_json(atom))
+    if "gate" in atom:
+        error = "flipped" if atom["error"] == "flip" else f"{atom['error']} after"
+        error = error.replace("after", "as") if atom["gate"].islower() else error
+        return f"{error} {atom['gate']}, call {atom['call']}, step {atom['step']}"
     rest = {key: value for key, value in atom.items() if key not in ("pauli", "qubit")}
     error = [f"{atom['pauli']}{atom['qubit']}" if "pauli" in atom else "wrong record bit"]
     return ", ".join([*error, *(f"{key} {value}" for key, value in rest.items())])
@@ -60,7 +64,9 @@ def failure_rows(failure: Failure) -> list[tuple[str, str]]:
         rows.append((step.name, step.actual))
         if step.diverges or (step.reference != step.actual and step.name != "logical result"):
             rows.append(("  reference", step.reference))
-    return [*rows, ("first divergence", f"{failure.stage} stage"), *follow_up_rows(failure)]
+    if failure.stage != "gadget":  # which is all one stage
+        rows.append(("first divergence", f"{failure.stage} stage"))
+    return rows + follow_up_rows(failure)
 
 
 def follow_up_rows(failure: Failure) -> list[tuple[str, str]]:
@@ -97,7 +103,7 @@ def summary_rows(run: Run) -> list[tuple[str, str]]:
         promise += f", and e erasures with s other faults where e + 2s <= {run.promised_erasures}"
     return [
         *([("missing", run.missing)] if run.missing else []),
-        ("distance", distance_text(run)),
+        *([("distance", distance_text(run))] if run.distance or run.coverage else []),
         ("promise", promise),
         ("exhaustive", exhaustive),
         ("lowest failure", "none seen" if lowest is None else f"weight {lowest}"),

@@ -130,6 +130,8 @@ class Search:
     def _missing(self) -> str:
         """Why a search with no witness has not shown a pass, and what would."""
         singles = self._exhaustion
+        if not singles.total:
+            return self._subject.unproved()
         if not singles.unsettled:
             return "A single fault went wrong once, and not when it was replayed. Run it again."
         remedy = "A larger --deadline may settle them, unless the verdict ran out of effort."
@@ -160,7 +162,7 @@ class Search:
                 if size * strategy.share < 1 and size < largest:
                     continue
                 self._teach(strategy)
-                left = self._budget_left()
+                left = math.inf if self._overtime() else self._budget_left()
                 if not self._options.may_overrun and left >= self._exhaustion.unproposed:
                     left -= self._exhaustion.unproposed  # kept for them
                 if left <= 0 or self._should_stop() or self._only_singles_fit():
@@ -228,7 +230,14 @@ class Search:
         return (self._options.replays or math.inf) - self._proposed - self._own_replays()
 
     def _should_stop(self, grace: float = 0) -> bool:
-        return self._halted or (self._merged > 0 and time.time() > self._until + grace)
+        until = self._until + grace + self._overtime()
+        return self._halted or (self._merged > 0 and time.time() > until)
+
+    def _overtime(self) -> float:
+        """Single faults that cannot be listed get their extra time at the start, and not last."""
+        singles, needed = self._exhaustion, min(1, self._subject.promise)
+        owed = not singles.total and singles.under_way(needed) and not self.tally.witnesses
+        return OVERTIME_SECONDS * (owed and self._options.may_overrun)
 
     def _teach(self, strategy: Strategy) -> None:
         if strategy.lag is None:
@@ -243,8 +252,9 @@ class Search:
         for unit, allowance in units:
             self._index += 1
             self._exhaustion.proposed(unit.faults)
+            allowance += self._overtime()
             at_least = 0 if self._merged else _RESERVED * self._seconds
-            task = methodcaller("examine", unit, self._until, at_least, allowance)
+            task = methodcaller("examine", unit, self._until + self._overtime(), at_least, allowance)
             self._pending.append((unit, self._pool.submit(task)))
             self._merge_while(self._pool_is_full)
         self._merge_while(lambda: True)
@@ -287,7 +297,8 @@ class Search:
             before = self._search_replays + self._own_replays()
             self.first_failing = before + 1 + min(s.first for s in outcome.suspects), now - started
         self._merged += 1
-        self._search_replays += outcome.replays
+        self._search_replays += outcome.replays + outcome.surveyed
+        self._proposed += outcome.surveyed
         self._spent[unit.strategy] += outcome.seconds
         self.tally.add(outcome)
         self._exhaustion.merged(unit, outcome)

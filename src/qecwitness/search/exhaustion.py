@@ -23,8 +23,8 @@ class Exhaustion:
     def __init__(self, subject: Subject) -> None:
         # A pass needs weight 1, unless nothing more than the empty fault is promised.
         atoms, weight = subject.model.num_atoms, min(1, subject.promise)
-        owed = subject.admit(np.arange(-1, atoms * weight, dtype=np.int32)[:, None])
-        self.total, self._owed_weight = len(owed), weight
+        owed = subject.singles()
+        self.total, self._owed_weight = len(owed), weight if len(owed) else -1
         self._unsettled = np.zeros(atoms + 1, bool)
         self._unsettled[owed[:, 0]] = True
         self._unproposed = self._unsettled.copy()
@@ -38,6 +38,10 @@ class Exhaustion:
         if self.unsettled:
             reached = -1 if self._unsettled[-1] else 0
         return int(min(reached, self._open_weight - 1))
+
+    def under_way(self, weight: int) -> bool:
+        """Whether this weight is not yet reached, and still can be."""
+        return self._proposed_weight < weight < self._open_weight
 
     def seconds_for(self, count: int) -> float:
         """How long one worker would take over so many single faults; 0 if that is unknown."""

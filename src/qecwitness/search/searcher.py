@@ -55,6 +55,8 @@ class Searcher(Resident):
                 made = unit.faults.make(self._subject, np.random.default_rng(unit.seed))
                 if isinstance(made, Generator):
                     outcome = self._follow(made, unit, until)
+                elif callable(made):
+                    outcome = made(self._replayer, until)
                 else:
                     outcome = self._summarise(self._review(unit, self._subject.admit(made), until))
         except Ending as error:

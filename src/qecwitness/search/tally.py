@@ -45,7 +45,7 @@ class Tally:
         return [(seen.witness, max(0, len(seen.inputs) - 1)) for seen in problems if seen.witness]
 
     def add(self, outcome: Outcome) -> None:
-        self.replays += outcome.replays
+        self.replays += outcome.replays + outcome.surveyed
         self._counts += outcome.counts
         self.extras.add(outcome.extra)
         self.coverage.met[outcome.covered] = True

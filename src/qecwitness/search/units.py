@@ -17,12 +17,16 @@ from qecwitness.workers.endings import Ending
 
 Steps = Generator[Faults, NDArray[np.bool_], None]
 
+Survey = Callable[[Any, float], "Outcome"]
+"""Searches by itself, given the replayer and the wall-clock time at which to give up."""
+
 
 class Draw(NamedTuple):
     """So many faults, which the worker makes by calling `make(subject, rng)`. It is pickled.
 
     `make` gives `Faults`, or `Steps`: batches, of each of which it is sent which were answered
-    wrongly. That spares a search of many short steps the lag of going through the driver.
+    wrongly. That spares a search of many short steps the lag of going through the driver. Where
+    faults are too many to list, it gives a `Survey`.
     """
 
     size: int
@@ -86,6 +90,7 @@ class Outcome:
 
     Attributes:
         replays: inputs given to the subject.
+        surveyed: the runs of the subject that a `Survey` made, which the budget pays for too.
         seconds: the time that it took, without that of starting the subject.
         singles: the settled faults of weight 0 and 1, unless the unit was a `Draw`.
         complete: whether every fault was settled.
@@ -98,6 +103,7 @@ class Outcome:
     """
 
     replays: int = 0
+    surveyed: int = 0
     seconds: float = 0
     suspects: list[Suspect] = field(default_factory=list)
     singles: Faults = field(default_factory=_no_faults)

@@ -50,7 +50,7 @@ def save_witness(witness: Witness, folder: Path, script: str | None = None) -> P
     files = {".json": to_json(witness, indent=1) + b"\n"}
     if script is not None:
         files[".py"] = script.encode()
-    name = re.sub(r"(?i)\.(stim|dem|py)(?=:|$)", "", Path(witness.target).name)
+    name = re.sub(r"(?i)\.(stim|dem|py|qasm)(?=:|$)", "", Path(witness.target).name)
     stem = re.sub(r"[^\w.]+", "_", name).strip("._")[:80] or "target"
     for number in itertools.count(1):
         path = folder / f"{stem}-{witness.kind}-{number}.json"
@@ -110,15 +110,17 @@ class ReplayRequest:
                 "Name the code to replay with --decoder."
             )
         place, _, attribute = name.rpartition(":")
-        if not place.lower().endswith(".py") or os.path.isfile(place):
+        if not place.lower().endswith(".py"):
             return name
+        return f"{self.find_file(place, label.rpartition(':')[0])}:{attribute}"
+
+    def find_file(self, place: str, typed: str) -> str:
         folders = [Path(), self.path.parent, self.path.absolute().parent.parent]
-        for file in (label.rpartition(":")[0] or place, Path(place).name):
-            for folder in folders:
-                if os.path.isfile(folder / file):
-                    return f"{folder / file}:{attribute}"
+        moved = (folder / file for file in (typed or place, Path(place).name) for folder in folders)
+        if found := next(filter(os.path.isfile, [place, *moved]), None):
+            return str(found)
         raise InputError(
-            f"{self.path} names {name}, which is not here. Give its place with --decoder."
+            f"{self.path} names {place}, which is not here. Give its place with --decoder."
         )
 
 

@@ -24,7 +24,8 @@ def replay_witness(kind: type[Subject], request: ReplayRequest) -> Failure | Non
         try:
             if witness.kind == "hang" and calls.batches:
                 # As in the search, a first call is allowed only the extra time that it needs.
-                other = [(atom + 1) % subject.model.num_atoms for atom in calls.fault[:1]]
+                atoms = subject.model.num_atoms
+                other = [(atom + 1) % atoms for atom in calls.fault[: min(1, atoms)]]
                 for batch in map(subject.admit, (stack_faults([()]), stack_faults([other]))):
                     replayer.play(Calls((batch,) * len(batch)))
             failure = replayer.check(calls, effort=_EFFORT)

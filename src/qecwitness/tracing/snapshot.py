@@ -33,7 +33,7 @@ _HOLDERS = (
     *(property, staticmethod, classmethod),
 )
 # These change with use, and what they hold can be neither read nor written.
-_OPAQUE = (Iterator, queue.Queue, random.Random, np.random.Generator, np.random.RandomState)
+OPAQUE = (Iterator, queue.Queue, random.Random, np.random.Generator, np.random.RandomState)
 # These name every attribute of an object, but merely using the object runs none of them.
 _NOT_RUN = ("__init__", "__post_init__", "__repr__", "__eq__")
 _FEW_ITEMS = 100  # Comparing this many takes less time than the quickest replay.
@@ -147,7 +147,7 @@ class Snapshot:
         if isinstance(value, type):
             return self._methods(value, constructed=True)
         parts = self._methods(type(value), constructed=False)
-        self.complete &= not isinstance(value, _OPAQUE)
+        self.complete &= not isinstance(value, OPAQUE)
         if type(value).__dictoffset__:
             self._owners[id(vars(value))] = vars(value)
         if hasattr(type(value), "__slots__"):

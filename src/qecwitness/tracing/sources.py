@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -12,13 +13,13 @@ from qecwitness.workers.loading import is_users
 
 
 @contextmanager
-def watch_lines() -> Iterator[dict[tuple[str, int], None]]:
-    """Collects the user's lines that run, in the order of their first run."""
-    lines: dict[tuple[str, int], None] = {}
+def watch_lines() -> Iterator[Counter[tuple[str, int]]]:
+    """Counts the user's lines that run, in the order of their first run."""
+    lines: Counter[tuple[str, int]] = Counter()
 
     def note(frame: FrameType, event: str, _: Any) -> Any:
         if event == "line":
-            lines[frame.f_code.co_filename, frame.f_lineno] = None
+            lines[frame.f_code.co_filename, frame.f_lineno] += 1
         return note if is_users(frame.f_code.co_filename) else None
 
     before = sys.gettrace()

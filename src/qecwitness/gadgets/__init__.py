@@ -1,0 +1,1 @@
+"""Faults inside adaptive circuits, written in plain Python or in OpenQASM."""
