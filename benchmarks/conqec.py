@@ -19,9 +19,9 @@ import conqec_programs as programs
 import numpy as np
 from common import watch
 
+from qecwitness import mutation
 from qecwitness.model.faults import stack_faults
 from qecwitness.options import Options
-from qecwitness.pipelines import mutation
 from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formula
 from qecwitness.pipelines.mutation_operators import OPERATORS
 from qecwitness.pipelines.process import control_program

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from qecwitness.gadgets.definition import Gadget as Gadget
     from qecwitness.model import families as families
     from qecwitness.model.codes import Code as Code
+    from qecwitness.mutation import mutate as mutate
     from qecwitness.pipelines.definition import Pipeline as Pipeline
-    from qecwitness.pipelines.mutation import mutate as mutate
     from qecwitness.report.assertion import assert_correct as assert_correct
     from qecwitness.report.assertion import assert_rate as assert_rate
     from qecwitness.report.html import write_html as write_html
@@ -40,7 +40,7 @@ _HOMES = {
     "conformance": "api",
     "distance": "circuits.audit",
     "families": "model.families",
-    "mutate": "pipelines.mutation",
+    "mutate": "mutation",
     "rate": "api",
     "replay": "api",
     "test": "api",

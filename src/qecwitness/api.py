@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 
 
 def test(target: Any, decoder: object = None, **options: Any) -> Run:
-    """Searches for the smallest fault that a decoder or pipeline gets wrong.
+    """Searches for the smallest fault that a decoder, pipeline or gadget gets wrong.
 
     Args:
-        target: a path, `stim.Circuit` or `stim.DetectorErrorModel`; or a `Pipeline`, or its
-            `"file.py:name"`.
+        target: a path, `stim.Circuit` or `stim.DetectorErrorModel`; a `Pipeline` or a `Gadget`,
+            or its `"file.py:name"`; or an OpenQASM file or a Qiskit circuit.
         decoder: a name as `--decoder` takes it, a `sinter.Decoder`, or a `make(dem)` function.
             The default is PyMatching.
         options: see `Options`. Witness files are written only if `out` is given.
@@ -97,6 +97,7 @@ def compare(
         witnesses: files from `test`, or folders of them, whose failure modes are to be covered.
         options: those of `RateOptions`, `RUNNING_OPTIONS` and `out`.
     """
+    from qecwitness.rates.gadgets import gadget_rates
     from qecwitness.rates.results import Rates
     from qecwitness.rates.run import RateRun, suppression
 
@@ -116,9 +117,13 @@ def compare(
     )
     for name, target in named.items():
         if not (isinstance(target, InputError) or is_stim(target)):
-            target = InputError(
-                f"{name} has no noise model, so it has no rate. Give a circuit or a .dem."
-            )
+            try:
+                given = replace(chosen, max_weight=rate_options.max_weight)
+                with Entry(name, target, *programs[: bool(decoders)]).open(given) as subject:
+                    results.rates += gadget_rates(subject, name, rate_options, scales, progress)
+                continue
+            except InputError as error:
+                target = error
         found = run.run(name, target, programs)
         results.rates += found.rates
         results.comparisons += found.comparisons
@@ -150,7 +155,7 @@ def replay(
 
     Args:
         witness: the path of a witness file.
-        subject: the decoder or pipeline to run. By default, the code that the witness names.
+        subject: the decoder, pipeline or gadget to run. By default, what the witness names.
         python: the interpreter to run it under.
         deadline: the seconds after which an input counts as a hang.
         reference: the decoder to compare with, in place of the one that a `mismatch` names.

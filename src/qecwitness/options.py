@@ -55,14 +55,19 @@ class Options(_Shared):
     replays: Annotated[int | None, Help("Search N inputs, by default with no time limit.", "N")] = (
         None
     )
-    python: Annotated[Any, Help("Run the decoder or pipeline under this Python.", "EXE")] = None
+    python: Annotated[Any, Help("Run the tested code under this Python.", "EXE")] = None
     reference: Annotated[Any, Help("Also report clear disagreements with this decoder.", "D")] = (
         None
     )
     reference_python: Annotated[Any, Help("Run the reference under this Python.", "EXE")] = None
     first: Annotated[bool, Help("Stop at the first finding.")] = False
     max_weight: Annotated[int | None, Help("The weight that must be corrected.", "W")] = None
-    strict: Annotated[bool, Help("Also report errors that the best matching shares.")] = False
+    strict: Annotated[
+        bool,
+        Help(
+            "Also report errors that the best matching shares. For a gadget, use the textbook rule."
+        ),
+    ] = False
     deadline: Annotated[float, Help("The time after which one input is a hang.", "S")] = 4.0
     memory_gb: Annotated[
         float | None, Help("The subject's memory limit. [default: a quarter of RAM]", "GB")
@@ -105,9 +110,11 @@ class RateOptions:
     rel_error: Annotated[float, Help("The relative standard error at which to stop.", "E")] = 0.05
     seconds: Annotated[float, Help("The most time for each target.", "S")] = 60.0
     error_budget: Annotated[bool, Help("Split the rate by gate, channel, qubit and round.")] = False
+    noise: Annotated[float, Help("A gadget's chance of a fault at each step.", "P")] = 1e-3
+    max_weight: Annotated[int | None, Help("The weight that a gadget must correct.", "W")] = None
 
     def __post_init__(self) -> None:
-        for name in ("rel_error", "seconds"):
+        for name in ("rel_error", "seconds", "noise"):
             require_positive(name, getattr(self, name))
 
 

@@ -14,11 +14,11 @@ import stim
 from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_program
 from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.errors import InconclusiveError, InputError
+from qecwitness.gadgets.process import QASM_SUFFIXES, program_of
+from qecwitness.gadgets.subject import GadgetSubject
 from qecwitness.model.target import SUFFIXES, Target, parse_stim, read_stim_text
 from qecwitness.options import Options
 from qecwitness.pipelines.process import OtherKind
-from qecwitness.gadgets.process import QASM_SUFFIXES, program_of
-from qecwitness.gadgets.subject import GadgetSubject
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.campaign import Done
 from qecwitness.search.driver import Observer, Search
@@ -27,7 +27,9 @@ from qecwitness.search.subject import Subject
 from qecwitness.search.witness import Witness
 from qecwitness.workers.program import Program
 
-KINDS: dict[str, type[Subject]] = {kind.kind: kind for kind in (DecoderSubject, PipelineSubject, GadgetSubject)}
+KINDS: dict[str, type[Subject]] = {
+    kind.kind: kind for kind in (DecoderSubject, PipelineSubject, GadgetSubject)
+}
 
 
 def script_of(witness: Witness) -> str | None:
@@ -108,7 +110,9 @@ def open_control(target: Any, options: Options) -> PipelineSubject | GadgetSubje
 def is_stim(target: object) -> bool:
     if isinstance(target, str | os.PathLike):
         name = os.fspath(target).lower()
-        return not (name.endswith((".py", *QASM_SUFFIXES)) or name.rpartition(":")[0].endswith(".py"))
+        return not (
+            name.endswith((".py", *QASM_SUFFIXES)) or name.rpartition(":")[0].endswith(".py")
+        )
     return isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
 
 
@@ -130,7 +134,9 @@ def name_targets(targets: Any) -> dict[str, Any]:
                 if path.suffix.lower() in (*SUFFIXES, *QASM_SUFFIXES) and not path.is_dir()
                 if not any(part.startswith(".") for part in path.relative_to(target).parts)
             }
-            empty = InputError(f"{target} holds no .stim, .dem or .qasm file. Name a folder that does.")
+            empty = InputError(
+                f"{target} holds no .stim, .dem or .qasm file. Name a folder that does."
+            )
             named |= files or {os.fspath(target): empty}
     return named
 

@@ -10,13 +10,13 @@ from qecwitness.options import MUTANT_SECONDS, Options
 
 @with_options(Options, "max_weight", "python", "seed")
 def command(
-    pipeline: Annotated[str, Argument(metavar="FILE.py:NAME", help="The pipeline to mutate.")],
+    pipeline: Annotated[str, Argument(metavar="FILE.py:NAME", help="A pipeline or gadget.")],
     seconds: Annotated[float, Option(metavar="S", help="The time for each.")] = MUTANT_SECONDS,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Plant 15 bugs in copies of a pipeline's source, and show which the search finds."""
-    from qecwitness.pipelines.mutation import mutate
+    """Plant bugs in copies of a pipeline's or gadget's source, and show which the search finds."""
+    from qecwitness.mutation import mutate
     from qecwitness.report.console import print_json
     from qecwitness.report.mutation import print_mutation, show_progress
 

@@ -17,7 +17,7 @@ _WITNESS = "A witness from `test`, or a folder of them, to cover and to price. M
 def command(
     targets: Annotated[
         list[str],
-        Argument(metavar="TARGET...", help="A .stim circuit, a .dem or a folder of them."),
+        Argument(metavar="TARGET...", help="A .stim circuit, a .dem, a gadget or a folder."),
     ],
     decoders: Decoders = None,
     scale: Annotated[list[float] | None, Option(metavar="S", help=_SCALE)] = None,

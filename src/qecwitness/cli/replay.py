@@ -18,8 +18,9 @@ def command(
         Option(
             "--decoder",
             "--pipeline",
+            "--gadget",
             metavar="D",
-            help="Run this decoder or pipeline, not the one that the witness names.",
+            help="Run this code, and not what the witness names.",
         ),
     ] = None,
     deadline: Annotated[

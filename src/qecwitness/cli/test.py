@@ -21,8 +21,8 @@ def command(
         list[str] | None,
         Argument(
             metavar="[TARGET]...",
-            help="A .stim circuit, a .dem, a folder of them, or a pipeline as file.py:name. "
-            "With none, the decoder runs the built-in conformance suite.",
+            help="A .stim circuit, a .dem, a .qasm preparation, a folder of them, or a pipeline "
+            "or gadget as file.py:name. With none, the decoder runs the conformance suite.",
         ),
     ] = None,
     decoders: Decoders = None,
@@ -31,7 +31,7 @@ def command(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Find the smallest fault that a decoder or pipeline gets wrong.
+    """Find the smallest fault that a decoder, pipeline or gadget gets wrong.
 
     Exits 0 on a pass, 1 on a finding, 2 if the input is wrong, and 3 if too little was shown.
     """

@@ -61,16 +61,17 @@ class Shapes:
     ) -> tuple[Shape, int]:
         self._forgotten |= (gone := measured - self._kept)
         live = [place for place, qubit in enumerate(qubits) if qubit not in gone]
-        rows, signs = [], 0
+        rows, signs = list[str](), 0
         for stabilizer in simulator.canonical_stabilizers():
             # A measured qubit has a canonical stabilizer to itself.
             if qubits[stabilizer.pauli_indices()[0]] not in gone:
                 signs |= (stabilizer.sign == -1) << len(rows)
                 letters = str(stabilizer)[1:]
                 rows.append("".join(letters[place] for place in live) if gone else letters)
-        key = tuple(qubits[place] for place in live), *rows
+        held = tuple(qubits[place] for place in live)
+        key = held, *rows
         if key not in self._known:
-            self._known[key] = Shape(key[0], list(map(stim.PauliString, rows)))
+            self._known[key] = Shape(held, list(map(stim.PauliString, rows)))
         return self._known[key], signs
 
     def keep_unreset(self, shape: Shape, steps: Sequence[Step]) -> None:
@@ -171,7 +172,7 @@ class Block:
                 frames.set_pauli_flip(letter, qubit_index=place, instance_index=column)
             return column
 
-        shown, hidden, coins, misread, parts = [], [], [], [], []
+        shown, hidden, coins, misread, parts = list[int](), list[int](), [], [], []
         reference, measured = 0, set[int]()
         for index, named in enumerate(self.steps):
             step = named._replace(qubits=tuple(places[qubit] for qubit in named.qubits))
@@ -197,14 +198,18 @@ class Block:
             elif step.role != "idle":
                 measured.difference_update(named.qubits)
 
-        xs, zs, flips = frames.to_numpy(output_xs=True, output_zs=True, output_measure_flips=True)[:3]
+        xs, zs, flips = frames.to_numpy(output_xs=True, output_zs=True, output_measure_flips=True)[
+            :3
+        ]
         for row, column in misread:
             flips[row, column] = True
         signs, self.constant = np.zeros((0, width), bool), reference
         if not last:
             self.shape, reached = shapes.state_of(simulator, qubits, measured)
             live = [places[qubit] for qubit in self.shape.qubits]
-            signs = (self.shape.xs @ np.float32(zs[live]) + self.shape.zs @ np.float32(xs[live])) % 2 > 0
+            signs = (
+                self.shape.xs @ np.float32(zs[live]) + self.shape.zs @ np.float32(xs[live])
+            ) % 2 > 0
             self.constant |= reached << self.results
         table = np.vstack([flips, signs])
         for _, row, column in coins:

@@ -53,7 +53,7 @@ def _atom(event: Event) -> dict[str, Any]:
     step = event.step
     error = pauli_text(step.pauli(event.code)) if not step.observable else "flip"
     atom: dict[str, Any] = {"error": error, "gate": step.role if step.gate == "I" else str(step)}
-    atom |= {"call": event.call, "step": event.index}
+    atom |= {"call": event.call, "step": event.position}
     file, line = event.source[0] if event.source else (None, None)
     return atom | {"file": file and os.path.basename(file), "line": line}
 
@@ -87,7 +87,7 @@ def _path(rule: Rule, played: Played) -> list[failures.Step]:
         is_clean = not (rule.counts_qubits or EPISODE[call % len(EPISODE)])
         name = "" if rule.counts_qubits else f"call {call}{' (clean)' * is_clean}: "
         results = [
-            f"{event.step} gave {event.result:d} at step {event.index}"
+            f"{event.step} gave {event.result:d} at step {event.position}"
             + "".join(f", {os.path.basename(file)}:{line}" for file, line in event.source[:1])
             for event in changed
             if event.call == call
@@ -109,7 +109,7 @@ def _changed_results(rule: Rule, events: list[Event]) -> list[Event]:
     frame = stim.FlipSimulator(batch_size=1, disable_stabilizer_randomization=True)
     places: dict[int, int] = {}
     changed = []
-    for event in events[:MOST_STEPS // 10]:
+    for event in events[: MOST_STEPS // 10]:
         qubits = tuple(places.setdefault(qubit, len(places)) for qubit in event.step.qubits)
         step = Step(event.step.role, event.step.gate, qubits, event.step.observable)
         frame.do(instruction_of(step if qubits else step._replace(gate="MPAD")))
@@ -118,9 +118,9 @@ def _changed_results(rule: Rule, events: list[Event]) -> list[Event]:
             pauli.append((step.gate, qubits[0]))
         for letter, qubit in pauli:
             frame.do(stim.CircuitInstruction(f"{letter}_ERROR", [qubit], [1]))
-        if step.role == "measure":
-            if frame.get_measurement_flips(record_index=-1, instance_index=0) != bool(event.code):
-                changed.append(event)
+        is_result = step.role == "measure"
+        if is_result and frame.get_measurement_flips(record_index=-1)[0] != bool(event.code):
+            changed.append(event)
     return changed
 
 

@@ -34,7 +34,7 @@ class GadgetHandler:
         }
 
     def survey(
-        self, promise: int, share: list[int], focus: list[int], watched: bool, **search: Any
+        self, promise: int, share: tuple[int, int], focus: list[int], watched: bool, **search: Any
     ) -> dict[str, Any]:
         """With `watched`, the progress file always holds the fault that is being run."""
         surveyor, before, caveats = self._surveyor, self._surveyor.runs, []
@@ -68,7 +68,7 @@ class GadgetHandler:
         self._surveyor.promise = promise
         return located(self._surveyor.play(fault, locate=True))
 
-    def sample(self, promise: int, **arguments: Any) -> dict[str, Any]:
+    def sample(self, promise: int, **arguments: Any) -> list[list[int]]:
         self._surveyor.promise = promise
         return self._sampler.sample(**arguments)
 

@@ -32,7 +32,7 @@ class Event(NamedTuple):
     """A step that was taken. `code` is that of its atom, or 0; `result` is as it was reported."""
 
     call: int
-    index: int
+    position: int
     step: Step
     source: Source
     code: int

@@ -24,7 +24,9 @@ def program_of(target: Any, python: Any = None) -> Program:
     try:
         from qecwitness.gadgets.qasm import gadget_of
     except ModuleNotFoundError as error:
-        raise InputError(f"Reading OpenQASM needs {error.name}. Install qecwitness[qasm].") from None
+        raise InputError(
+            f"Reading OpenQASM needs {error.name}. Install qecwitness[qasm]."
+        ) from None
     program = control_program(gadget_of(target), python)
     return replace(program, label=path or "circuit", name=os.path.abspath(path) if path else None)
 
@@ -54,7 +56,9 @@ class GadgetProcess(ControlProcess):
         try:
             return self.call(method, deadline=deadline, **arguments)
         except Ending as error:
-            if not (error.fatal or error.out_of_memory):  # the gadget's own are caught where it runs
+            if not (
+                error.fatal or error.out_of_memory
+            ):  # the gadget's own are caught where it runs
                 raise RuntimeError(f"{method} {error.message}\n{error.log}") from None
             error.stage = "gadget"
             raise

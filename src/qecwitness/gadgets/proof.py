@@ -17,7 +17,7 @@ Suspects = Iterator[tuple[Problem, Trail]]
 
 
 class Proof:
-    """Up to `weight` faults, wherever the walker allows them. Runs of one proof share their work."""
+    """Up to `weight` faults, wherever the walker allows them. Its shares reuse each other's work."""
 
     def __init__(self, walker: Walker, weight: int) -> None:
         self._walker, self._rule, self._weight = walker, walker.rule, weight
@@ -37,7 +37,9 @@ class Proof:
     def _one_call(self, start: Start, all_states: States) -> Suspects:
         for budget in range(self._weight, -1, -1):
             # Errors that came in are no excuse for errors that go out, so they are counted apart.
-            inputs = {signs: reached for signs, reached in all_states.items() if reached[0] == budget}
+            inputs = {
+                signs: reached for signs, reached in all_states.items() if reached[0] == budget
+            }
             for answer, end, states in self._walker.call(start, inputs) if inputs else ():
                 if isinstance(answer, Exception):
                     yield _raised(answer, states)
@@ -57,7 +59,9 @@ class Proof:
             if isinstance(answer, Exception):
                 yield _raised(answer, left_over)
                 continue
-            following = {s: (left, (trail, NEXT_CALL)) for s, (left, trail) in left_over.items()}
+            following: States = {
+                s: (left, (trail, NEXT_CALL)) for s, (left, trail) in left_over.items()
+            }
             if not faulty:
                 suspects = list(self._judge(end, self._unseen((number, end, "out"), left_over), 0))
                 yield from suspects
@@ -89,11 +93,15 @@ class Proof:
         return fresh
 
     def _with_inputs(self, start: Start, states: States) -> States:
-        return states and self._walker.through(self._walker.block(start.shape, self._inputs), states)
+        return states and self._walker.through(
+            self._walker.block(start.shape, self._inputs), states
+        )
 
     def _fault_free_ends(self) -> set[tuple[object, ...]]:
         if self._as_new is None:
-            reached: dict[Start, States] = {self._walker.start: {self._walker.shapes.start[1]: (0, None)}}
+            reached: dict[Start, States] = {
+                self._walker.start: {self._walker.shapes.start[1]: (0, None)}
+            }
             for _ in EPISODE:
                 starts, reached = reached, {}
                 for start, states in starts.items():
@@ -105,7 +113,9 @@ class Proof:
     def _judge(self, end: Start, states: States, budget: int) -> Suspects:
         watch = self._walker.block(end.shape, self._rule.watchers, last=True)
         for signs, (left, trail) in states.items():
-            outcomes: list[tuple[int, Trail]] = [(watch.constant ^ watch.effects[signs], (trail, watch))]
+            outcomes: list[tuple[int, Trail]] = [
+                (watch.constant ^ watch.effects[signs], (trail, watch))
+            ]
             for flip, coin in watch.coins[:_MOST_RANDOM_WATCHERS]:
                 outcomes += [(symptom ^ flip, (earlier, coin)) for symptom, earlier in outcomes]
             for symptom, full in outcomes:

@@ -26,7 +26,7 @@ _COMMON = {"h": "H", "cx": "CX", "cz": "CZ", "x": "X", "z": "Z", "s": "S", "rese
 _STANDARD = get_standard_gate_name_mapping()
 
 
-def gadget_of(source: "str | os.PathLike[str] | QuantumCircuit") -> Gadget:
+def gadget_of(source: Any) -> Gadget:
     """The first register is the data, and its fault-free output is the wanted state."""
     is_file = not isinstance(source, QuantumCircuit)
     circuit, name = (read_qasm(Path(source)), os.fspath(source)) if is_file else (source, "circuit")
@@ -42,7 +42,9 @@ def gadget_of(source: "str | os.PathLike[str] | QuantumCircuit") -> Gadget:
     places = {qubit: place for place, qubit in enumerate(dict.fromkeys(data + others))}
     converter, qubits = _Converter(name, is_file), [places.get(q, -1) for q in circuit.qubits]
     statements = converter.block(circuit, qubits, range(circuit.num_clbits))
-    run = Preparation(statements, frozenset(converter.read), os.path.abspath(name) if is_file else name)
+    run = Preparation(
+        statements, frozenset(converter.read), os.path.abspath(name) if is_file else name
+    )
     return Gadget(_wanted_state(run, len(data), name), run, prepares=[])
 
 
@@ -71,7 +73,9 @@ class _Converter:
                 raise self._refusal(f"takes the circuit past {MOST_STEPS:,} operations")
         return statements
 
-    def _statements(self, instruction: Any, on: tuple[int, ...], places: dict[Any, int]) -> list[Statement]:
+    def _statements(
+        self, instruction: Any, on: tuple[int, ...], places: dict[Any, int]
+    ) -> list[Statement]:
         name, line, bits = instruction.name, self._line, [places[bit] for bit in instruction.clbits]
         if name == "measure":
             return [Statement("measure", line, bits[0], on)]
@@ -82,9 +86,14 @@ class _Converter:
         operation = instruction.operation
         if not isinstance(operation, ControlFlowOp):
             if name in _STANDARD or not getattr(operation, "definition", None):
-                return [Statement("gate", line, g, tuple(on[i] for i in at)) for g, at in self._gates(operation)]
+                return [
+                    Statement("gate", line, g, tuple(on[i] for i in at))
+                    for g, at in self._gates(operation)
+                ]
             return self.block(operation.definition, on, bits, own=False)
-        condition = self._expression(getattr(operation, "condition", getattr(operation, "target", 0)), places)
+        condition = self._expression(
+            getattr(operation, "condition", getattr(operation, "target", 0)), places
+        )
         blocks = [self.block(block, on, bits) for block in operation.blocks]
         if name == "if_else":
             return [Statement("if", line, condition, (), *blocks)]
@@ -97,7 +106,11 @@ class _Converter:
         chain: list[Statement] = []
         for (values, _), body in reversed([*zip(operation.cases_specifier(), blocks, strict=True)]):
             for value in values:
-                test = ("value", 1) if value is CASE_DEFAULT else ("EQUAL", condition, ("value", value))
+                test = (
+                    ("value", 1)
+                    if value is CASE_DEFAULT
+                    else ("EQUAL", condition, ("value", value))
+                )
                 chain = [Statement("if", line, test, (), body, chain)]
         return chain
 
@@ -111,7 +124,9 @@ class _Converter:
             raise self._refusal(
                 f"has {operation.name}{angles and f'({angles})'}, which is not a Clifford gate"
             ) from None
-        xs, zs = ([stim.PauliString(p[0] + p[:0:-1]) for p in clifford.to_labels(mode=m)] for m in "DS")
+        xs, zs = (
+            [stim.PauliString(p[0] + p[:0:-1]) for p in clifford.to_labels(mode=m)] for m in "DS"
+        )
         tableau = stim.Tableau.from_conjugated_generators(xs=xs, zs=zs)
         if name := _stim_names().get(str(tableau)):
             yield name, list(range(len(tableau)))
@@ -128,9 +143,15 @@ class _Converter:
             return "value", int(getattr(node, "value", node))
         if isinstance(node, expr.Cast):
             truth = "NOT_EQUAL", converted(node.operand), ("value", 0)
-            return self._fitted(converted(node.operand), node) if hasattr(node.type, "width") else truth
+            return (
+                self._fitted(converted(node.operand), node)
+                if hasattr(node.type, "width")
+                else truth
+            )
         if isinstance(node, expr.Index):
-            return self._fitted(("SHIFT_RIGHT", converted(node.target), converted(node.index)), node)
+            return self._fitted(
+                ("SHIFT_RIGHT", converted(node.target), converted(node.index)), node
+            )
         if isinstance(node, expr.Unary) and node.op.name == "BIT_NOT":
             return self._fitted(("BIT_XOR", converted(node.operand), ("value", -1)), node)
         if isinstance(node, expr.Unary | expr.Binary) and node.op.name in OPERATORS:
@@ -154,7 +175,11 @@ class _Converter:
 
 @cache
 def _stim_names() -> dict[str, str]:
-    gates = (gate for gate in stim.gate_data().values() if gate.is_single_qubit_gate or gate.is_two_qubit_gate)
+    gates = (
+        gate
+        for gate in stim.gate_data().values()
+        if gate.is_single_qubit_gate or gate.is_two_qubit_gate
+    )
     return {str(gate.tableau): gate.name for gate in gates if gate.is_unitary}
 
 
@@ -165,7 +190,9 @@ def _wanted_state(run: Preparation, data: int, name: str) -> Code:
     try:
         Preparation(run.statements, bits, run.file)(q)  # it rejects nothing
     except Endless:
-        raise InputError(f"{name} does not end even with no fault, so it prepares nothing.") from None
+        raise InputError(
+            f"{name} does not end even with no fault, so it prepares nothing."
+        ) from None
     live.catch_up(q)
     stabilizers = live.simulator.canonical_stabilizers()[:data]
     if any(max(stabilizer.pauli_indices()) >= data for stabilizer in stabilizers):

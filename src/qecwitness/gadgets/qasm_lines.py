@@ -69,10 +69,15 @@ def _read_3(text: str) -> QuantumCircuit:
     try:
         program = openqasm3.parse(text)
         declaration = ast.QubitDeclaration(name, None)
-        declaration.size, name = ast.IntegerLiteral(1), ast.IndexedIdentifier(name, [[ast.IntegerLiteral(0)]])
+        declaration.size, name = (
+            ast.IntegerLiteral(1),
+            ast.IndexedIdentifier(name, [[ast.IntegerLiteral(0)]]),
+        )
         program.statements = [declaration, *marked(program.statements)]
         return qiskit_qasm3_import.convert(program)
     except (openqasm3.parser.QASM3ParsingError, qiskit_qasm3_import.ConversionError) as error:
-        token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
+        token = getattr(
+            next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None
+        )
         place = f"line {token.line} is wrong at {token.text!r}" if token else "it is no OpenQASM"
         raise ValueError(str(error) or place) from None

@@ -12,6 +12,7 @@ from qecwitness.gadgets.process import GadgetProcess
 from qecwitness.gadgets.steps import COIN, STEP
 from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Faults, as_fault
+from qecwitness.options import OVERTIME_SECONDS
 from qecwitness.reference.likeliest import Effort
 from qecwitness.search.calls import Calls
 from qecwitness.search.replayer import Answers, Replayer, Reply
@@ -28,6 +29,7 @@ class GadgetReplayer(Replayer):
     subject: "GadgetSubject"
     process: GadgetProcess
     _hopeless = math.inf  # the weight at which a share of the proof has run out of time
+    _refuted = False
 
     def replay(self, faults: Faults, deadline: float, careful: bool) -> Answers:
         failures = np.empty(len(faults), object)
@@ -49,7 +51,7 @@ class GadgetReplayer(Replayer):
         )
 
     def elaborate(self, calls: Calls, failure: Failure) -> Failure:
-        """A run that dies cannot say where its faults were, so another stops at the last of them."""
+        """A run that dies cannot say where its faults were, so another stops at the last one."""
         if calls.fault:
             with suppress(Ending):
                 self.start()
@@ -64,7 +66,7 @@ class GadgetReplayer(Replayer):
     def survey(self, until: float, *, longest: float, **search: Any) -> Outcome:
         """`search` is for `GadgetHandler.survey`, which is given up after `longest` seconds."""
         is_share = not search["focus"]
-        if is_share and search["weight"] >= self._hopeless:
+        if self._refuted or (is_share and search["weight"] >= self._hopeless):
             return Outcome()
         seconds = min(longest, until - time.time())
         try:
@@ -75,6 +77,7 @@ class GadgetReplayer(Replayer):
             except Ending as error:
                 found = [] if first.out_of_memory else [[error.problem, self.process.last_fault()]]
                 reply = {"found": found, "complete": False, "caveats": [], "runs": 0}
+        self._refuted = bool(reply["found"])
         if is_share and not reply["complete"]:
             self._hopeless = search["weight"]
         return Outcome(
@@ -83,6 +86,13 @@ class GadgetReplayer(Replayer):
             complete=reply["complete"],
             extra=frozenset(reply["caveats"]),
         )
+
+    def sample(self, noises: list[float], shots: int, seed: int) -> Any:
+        """As `Sampler.sample`. A task is short, so it has the time that a load would."""
+        if not self.live:
+            self.start()
+        task = {"promise": self.subject.promise, "noises": noises, "shots": shots, "seed": seed}
+        return self.process.run("sample", OVERTIME_SECONDS, **task)
 
     def _survey(self, seconds: float, **search: Any) -> Any:
         if not self.live:

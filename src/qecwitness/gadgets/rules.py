@@ -61,7 +61,9 @@ class Rule:
         if not symptom:
             return None
         if self.counts_qubits:
-            errors = (self.lightest(symptom & mask, letters, faults) for mask, letters in self.sides)
+            errors = (
+                self.lightest(symptom & mask, letters, faults) for mask, letters in self.sides
+            )
             return "spread" if None in errors else None
         return "invalid-correction" if symptom % (1 << self.num_checks) else "miscorrection"
 

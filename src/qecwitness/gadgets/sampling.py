@@ -1,16 +1,15 @@
 """Runs a gadget under depolarizing noise, at strengths where it fails often enough to count."""
 
 import math
-import time
 from collections import Counter
-from typing import Any
+from contextlib import suppress
 
 from qecwitness.gadgets.blocks import Block, Revived
 from qecwitness.gadgets.rules import is_rejection
 from qecwitness.gadgets.steps import STEP, Endless, waiting
-from qecwitness.gadgets.survey import OutOfBudget, Surveyor
-from qecwitness.gadgets.trails import NEXT_CALL, States, unwind
-from qecwitness.gadgets.walker import Plan, Replanned, Start, Walker
+from qecwitness.gadgets.survey import Surveyor
+from qecwitness.gadgets.trails import States
+from qecwitness.gadgets.walker import Plan, Replanned, Walker
 
 REJECTED, PASSED, FAILED = range(3)
 
@@ -22,14 +21,17 @@ class NoisyWalker(Walker):
         faults, exposed: the steps that were struck, and those that could have been.
     """
 
-    noise, faults, exposed = 0.0, 0, 0
+    noise: float | None = None
+    faults = exposed = 0
 
     def strike(self, block: Block, moved: States) -> None:
-        if not self.noise:
+        if self.noise is None:
             return
         sites, place = block.sites, -1
         self.exposed += len(sites)
-        while (place := place + 1 + int(self.rng.expovariate(-math.log1p(-self.noise)))) < len(sites):
+        while self.noise and (
+            place := place + 1 + int(self.rng.expovariate(-math.log1p(-self.noise)))
+        ) < len(sites):
             effects = block.effects_at[sites[place]]
             code, (effect, (_, trail)) = self.rng.randrange(1, len(effects)), moved.popitem()
             moved[effect ^ effects[code]] = 0, (trail, STEP * sites[place] + code)
@@ -42,42 +44,45 @@ class Sampler:
 
     def __init__(self, surveyor: Surveyor) -> None:
         self._surveyor, self._rule = surveyor, surveyor.rule
-        self._plan, self._inputs = Plan(covers_coins=False), waiting("input", range(self._rule.data))
+        self._plan, self._inputs = (
+            Plan(covers_coins=False),
+            waiting("input", range(self._rule.data)),
+        )
         self._walker: NoisyWalker | None = None
-        self._clean: dict[tuple[Start, int], tuple[Start, int]] = {}
 
-    def sample(self, noises: list[float], seed: int, seconds: float, stall: float) -> dict[str, Any]:
-        """Shots at each noise in turn. Gives how many had each (outcome, faults, exposed steps)."""
-        counts, until = Counter[tuple[int, int, int]](), time.monotonic() + seconds
-        try:
-            while not counts or time.monotonic() < until:
-                try:
-                    counts.update(self._shots(noises, seed := seed + 1, stall))
-                except (Replanned, Revived):
-                    self._walker = None
-                    self._clean.clear()
-        except Endless as ending:
+    def sample(self, noises: list[float], shots: int, seed: int) -> list[list[int]]:
+        """So many shots at each noise, counted in rows of outcome, faults, steps and number."""
+        while True:
+            surveyor, counts = self._surveyor, Counter[tuple[int, int, int]]()
+            walker = self._walker or NoisyWalker(
+                surveyor.gadget, self._rule, self._plan, surveyor.memory
+            )
             self._walker = None
-            return {"counts": [], "stopped": unwind(ending.args[0])}
-        return {"counts": [[*key, count] for key, count in counts.items()], "stopped": None}
-
-    def _shots(self, noises: list[float], seed: int, stall: float) -> list[tuple[int, int, int]]:
-        surveyor = self._surveyor
-        walker = self._walker = self._walker or NoisyWalker(surveyor.gadget, self._rule, self._plan, surveyor.memory)
-        walker.rng.seed(seed)
-        shots = []
-        for noise in noises:
-            walker.noise, walker.faults, walker.exposed = noise, 0, 0
-            shots.append((self._shot(walker), walker.faults, walker.exposed))
-        return shots
+            walker.rng.seed(seed)
+            with suppress(Replanned, Revived):
+                for noise in noises * shots:
+                    walker.noise, walker.faults, walker.exposed, walker.interruption = (
+                        noise,
+                        0,
+                        0,
+                        None,
+                    )
+                    try:
+                        outcome = self._shot(walker)
+                    except Endless:
+                        outcome = FAILED
+                    counts[outcome, walker.faults, walker.exposed] += 1
+                self._walker = walker
+                return [[*key, count] for key, count in counts.items()]
 
     def _shot(self, walker: NoisyWalker) -> int:
-        """Past the promise anything may happen, so an exception is a failure and no finding."""
-        start, states = walker.start, {walker.shapes.start[1]: (0, None)}
+        """Past the promise anything may happen, so an exception only counts as a failure."""
+        start = walker.start
+        states: States = {walker.shapes.start[1]: (0, None)}
         if not self._rule.prepares:
             states = walker.through(walker.block(start.shape, self._inputs), states)
         answer, end, states = next(walker.call(start, states))
-        walker.noise = 0
+        walker.noise = None
         if isinstance(answer, Exception):
             return FAILED
         if self._rule.prepares and is_rejection(answer):

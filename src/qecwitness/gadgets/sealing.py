@@ -4,6 +4,7 @@ What such a copy does depends only on its arguments and on the results that it m
 exploration of it then stands for every call. Libraries are taken to keep no state.
 """
 
+import builtins
 import dis
 import enum
 import functools
@@ -86,7 +87,10 @@ class Sealer:
         if kind in self._frozen:
             frozen = self._register(value, self._frozen[kind]())  # it may hold itself
             items = [*map(seal, value)]
-            kind.__init__(frozen, zip(items, map(seal, value.values()), strict=True) if kind is dict else items)
+            kind.__init__(
+                frozen,
+                zip(items, map(seal, value.values()), strict=True) if kind is dict else items,
+            )
             return frozen
         if isinstance(value, tuple | frozenset):
             return getattr(seal(kind), "_make", kind)(map(seal, value))
@@ -99,9 +103,14 @@ class Sealer:
             return kind(seal(value.fget if kind is property else value.__func__))
         if kind is types.MethodType:
             return kind(seal(value.__func__), seal(value.__self__))
-        if kind in (types.BuiltinMethodType, types.MethodWrapperType) and value.__self__ is not None:
+        if (
+            kind in (types.BuiltinMethodType, types.MethodWrapperType)
+            and value.__self__ is not None
+        ):
             return getattr(seal(value.__self__), value.__name__)
-        if kind is types.FunctionType and self._is_own(value.__module__, value.__code__.co_filename):
+        if kind is types.FunctionType and self._is_own(
+            value.__module__, value.__code__.co_filename
+        ):
             return self._function(value)
         if kind is types.ModuleType and self._is_own(value.__name__, vars(value).get("__file__")):
             return type("Module", (), {"__getattr__": lambda _, name: self._part(value, name)})()
@@ -121,7 +130,9 @@ class Sealer:
     def _function(self, function: types.FunctionType) -> Any:
         code, names = function.__code__, set[str]()
         for step in _instructions(code):
-            rebinds = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+            rebinds = (
+                step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+            )
             if step.opname in _WRITES or rebinds:
                 raise Stateful
             if step.opcode in dis.hasname:
@@ -129,7 +140,7 @@ class Sealer:
         if names & _REFLECTION or vars(function).keys() - {"__wrapped__"}:
             raise Stateful
         cells = tuple(types.CellType() for _ in code.co_freevars)
-        space = {"__builtins__": function.__builtins__, "__name__": function.__module__}
+        space = {"__builtins__": builtins, "__name__": function.__module__}
         copy = types.FunctionType(code, space, function.__name__, None, cells)
         wrapped = self._register(function, self._wrap(copy))  # it may call itself
         copy.__defaults__ = self.seal(function.__defaults__)
@@ -137,7 +148,10 @@ class Sealer:
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             if original != types.CellType():
                 cell.cell_contents = self.seal(original.cell_contents)
-        space |= {name: self.seal(function.__globals__[name]) for name in names & function.__globals__.keys()}
+        space |= {
+            name: self.seal(function.__globals__[name])
+            for name in names & function.__globals__.keys()
+        }
         return wrapped
 
     def _instance(self, value: Any) -> Any:
@@ -162,7 +176,10 @@ class Sealer:
             for base in reversed(kind.__mro__)
             if not self._is_foreign(base)
             for name, part in vars(base).items()
-            if every or not name.startswith("_") or not name.endswith("_") or (name not in _NOT_RUN and self._has_code(part))
+            if every
+            or not name.startswith("_")
+            or not name.endswith("_")
+            or (name not in _NOT_RUN and self._has_code(part))
             if every or not (issubclass(kind, enum.Enum | tuple) and name.startswith("_"))
         }
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from qecwitness.gadgets.qubits import GadgetQubits
 
 Expression = tuple[Any, ...]
-"""("bits", indices...) in little-endian order, ("value", n), or a key of `OPERATORS` and operands."""
+"""("bits", indices...) lowest first, ("value", n), or a key of `OPERATORS` and operands."""
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "BIT_AND": operator.and_,

@@ -38,13 +38,14 @@ class Step(NamedTuple):
 
     @property
     def codes(self) -> range:
-        """A gate's code has an X bit and a Z bit for each qubit. Other steps can only be flipped."""
+        """A gate's code has an X bit and a Z bit for each qubit. Other steps only flip."""
         return range(1, 1 << len(self.qubits) * 2 if not self.observable else 1 + bool(self.qubits))
 
     def pauli(self, code: int) -> Pairs:
         """What the atom leaves on the qubits."""
         if self.observable:
-            return [("Z" if "X" in self.observable else "X", *self.qubits)] * (self.role == "reset")
+            letter = "Z" if "X" in self.observable else "X"
+            return [(letter, self.qubits[0])] if self.role == "reset" else []
         letters = ("IXZY"[code >> 2 * slot & 3] for slot in range(len(self.qubits)))
         return [pair for pair in zip(letters, self.qubits, strict=True) if pair[0] != "I"]
 
@@ -81,7 +82,9 @@ def steps_of(operation: Operation, idling: int = 0) -> tuple[Step, ...]:
     """The first `idling` qubits wait through a measurement, as do those that it measures."""
     circuit = as_circuit([operation])
     lines = circuit.decomposed() if operation[0].startswith("SPP") else circuit
-    steps = [s for line in lines for group in line.target_groups() for s in _split(line.name, group)]
+    steps = [
+        s for line in lines for group in line.target_groups() for s in _split(line.name, group)
+    ]
     if idling and (measured := {q for s in steps if s.role == "measure" for q in s.qubits}):
         steps += waiting("idle", sorted(measured.union(range(idling))))
     return tuple(steps)

@@ -15,7 +15,7 @@ from qecwitness.gadgets.blocks import Block, Shapes
 from qecwitness.gadgets.definition import Gadget
 from qecwitness.gadgets.qubits import GadgetQubits
 from qecwitness.gadgets.rules import Rule, is_rejection
-from qecwitness.gadgets.steps import MOST_STEPS, STEP, Step, steps_of
+from qecwitness.gadgets.steps import MOST_STEPS, STEP, Endless, Step, steps_of
 from qecwitness.model import gf2
 from qecwitness.pipelines.qubits import Operation, Qubits
 
@@ -40,7 +40,7 @@ class Straight:
         """None unless the gadget is such a one. It must keep no state, and pass with no fault."""
         try:
             operations, answers = _accepted_path(gadget, rule)
-        except (_Branches, Exception):
+        except (_Branches, Endless, Exception):
             return None
         steps = [step for operation in operations for step in steps_of(operation, rule.idling)]
         qubits = {qubit for step in steps for qubit in step.qubits}
@@ -51,7 +51,7 @@ class Straight:
 
     def suspect(self, weight: int) -> list[int] | None:
         """The atoms of a fault of just this weight that spreads, if no lighter one does."""
-        for mask, letters in self._rule.sides:
+        for mask, letters in self._rule.sides if weight else ():
             atoms = self._atoms(mask << self._results)
             for effects in _undetected(list(atoms), self._results, weight):
                 total = 0
@@ -87,7 +87,9 @@ def _undetected(effects: list[int], results: int, weight: int) -> Iterator[tuple
         by_results[effect & mask].append(effect)
     counts = Counter(result for changed in by_results for result in gf2.ones(changed))
     rank = {result: place for place, (result, _) in enumerate(counts.most_common())}
-    ranked = {gf2.mask_of(map(rank.__getitem__, gf2.ones(r))): same for r, same in by_results.items()}
+    ranked = {
+        gf2.mask_of(map(rank.__getitem__, gf2.ones(r))): same for r, same in by_results.items()
+    }
     changing = defaultdict(list)
     for changed in ranked:
         for place in gf2.ones(changed):

@@ -14,7 +14,7 @@ from qecwitness.errors import StaleWitnessError
 from qecwitness.gadgets.process import QASM_SUFFIXES, GadgetProcess, Outline, program_of
 from qecwitness.gadgets.replayer import GadgetReplayer
 from qecwitness.gadgets.steps import CALL, COIN, STEP
-from qecwitness.gadgets.strategies import Aimed, Prover
+from qecwitness.gadgets.strategy import Surveys
 from qecwitness.model import gf2
 from qecwitness.model.codes import Code
 from qecwitness.model.failures import Failure
@@ -76,7 +76,9 @@ class GadgetSubject(Subject):
             except Ending:  # the search then meets that crash, as a finding
                 self.outline = Outline([], 1, 0, False, ("", 0))
             nothing = gf2.matrix_of([], 0)
-            super().__init__(program.label, program.label, FaultModel(nothing, nothing, np.zeros(0)), options)
+            super().__init__(
+                program.label, program.label, FaultModel(nothing, nothing, np.zeros(0)), options
+            )
             self.started, self.resources = started, stack.pop_all()
         weights = options.max_weight, self.outline.max_weight
         self._given = next((weight for weight in weights if weight is not None), None)
@@ -102,7 +104,7 @@ class GadgetSubject(Subject):
     def promise(self) -> int:
         return self.distance.correctable if self._given is None else self._given
 
-    @property
+    @cached_property
     def groups(self) -> list[list[int]]:
         """Sets of data qubits on which faults can conspire. A third of them are a logical's."""
         checks = [[qubit for _, qubit in pairs] for pairs in self._code.supports if pairs]
@@ -117,7 +119,7 @@ class GadgetSubject(Subject):
         return np.zeros((0, 1), np.int32)
 
     def strategies(self) -> list[Strategy]:
-        return [prover := Prover(self), Aimed(self, prover)]
+        return [Surveys(self)]
 
     def remark_on(self, run: Run, extras: set[Any]) -> None:
         caveats = frozenset().union(*extras)
@@ -152,7 +154,11 @@ class GadgetSubject(Subject):
         case, code = request.case(GadgetCase), request.code
         if code is None:
             is_qasm = (case.gadget or "").lower().endswith(QASM_SUFFIXES)
-            code = request.find_file(case.gadget or "", case.label) if is_qasm else request.find(case.gadget, case.label)
+            code = (
+                request.find_file(case.gadget or "", case.label)
+                if is_qasm
+                else request.find(case.gadget, case.label)
+            )
         program = program_of(code, request.python)
         request.announce(f"the gadget {program}")
         options = Options(

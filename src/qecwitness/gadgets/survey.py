@@ -6,8 +6,9 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 from qecwitness.gadgets.blocks import Revived, Sites
 from qecwitness.gadgets.definition import Gadget
@@ -24,24 +25,26 @@ from qecwitness.workers.loading import is_users
 
 _TICK_SECONDS = 0.02
 _AFTER_A_FINDING = 0.3  # seconds in which to meet other problems of the same weight
-_ANCILLA_SITES = 8  # an aimed search allows one in so many steps that touch no data
+_ANCILLA_SITES = 8  # every other aimed search allows one in so many steps that touch no data
 # Sampled coins are drawn again so often, within the seconds, so that a lucky pass is unlikely.
 _REDRAWS, _REDRAW_SECONDS = 256, 1.0
 
 
-class Share(NamedTuple):
-    """Allows the steps of one of `count` shares. Those on one data qubit merge, so they stay together."""
+@dataclass(frozen=True)
+class Share:
+    """Allows one share of the steps. Faults on one data qubit merge, so they stay together."""
 
-    index: int
-    count: int
+    number: int
+    shares: int
     data: int
 
     def __call__(self, step: Step) -> bool:
         qubit = min(step.qubits, default=0)
-        return (qubit if qubit < self.data else self.count - 1) % self.count == self.index
+        return (qubit if qubit < self.data else self.shares - 1) % self.shares == self.number
 
 
-class Focus(NamedTuple):
+@dataclass(frozen=True)
+class Focus:
     """Allows the steps on a few data qubits, in any round, and some that touch no data."""
 
     qubits: frozenset[int]
@@ -51,7 +54,7 @@ class Focus(NamedTuple):
     def __call__(self, step: Step) -> bool:
         if min(step.qubits, default=0) < self.data:
             return not self.qubits.isdisjoint(step.qubits)
-        return not hash((*step.qubits, self.salt)) % _ANCILLA_SITES
+        return self.salt % 2 == 0 == hash((*step.qubits, self.salt)) % _ANCILLA_SITES
 
 
 class OutOfBudget(BaseException):
@@ -67,7 +70,7 @@ class Surveyor:
         self.on_run: Callable[[list[int]], None] | None = None
         self._walker: Walker | None = None
         self._proofs: dict[int, Proof] = {}
-        self._straight: list[Straight | None] = []
+        self._straight: Straight | Literal[False] | None = None
         self._runs, self._until, self._stalled, self._playing = 0, 0.0, False, False
 
     @property
@@ -79,21 +82,31 @@ class Surveyor:
         self.on_run = on_run
         self._start_again()
 
-    def play(self, fault: list[int], most_calls: float = math.inf, *, locate: bool = False) -> Played:
+    def play(
+        self, fault: list[int], most_calls: float = math.inf, *, locate: bool = False
+    ) -> Played:
         self._runs += 1
         if self.on_run:
             self.on_run(fault)
         self.memory.restore(0)
         self._playing = True
         try:
-            return Playback(self.gadget, self.rule, self.promise, fault).run(most_calls, locate=locate)
+            return Playback(self.gadget, self.rule, self.promise, fault).run(
+                most_calls, locate=locate
+            )
         finally:
             self._playing = False
 
     def survey(
-        self, weight: int, sites: Share | Focus, seed: int, seconds: float, most: float, stall: float
+        self,
+        weight: int,
+        sites: Share | Focus,
+        seed: int,
+        seconds: float,
+        most: float,
+        stall: float,
     ) -> tuple[dict[Problem, list[int]], bool]:
-        """The faults that Stim confirms, and whether every one was tried. `most` limits the runs."""
+        """The faults that Stim confirms, and whether all were tried. `most` limits the runs."""
         found: dict[Problem, list[int]] = {}
         self._until = time.monotonic() + seconds
         try:
@@ -114,14 +127,17 @@ class Surveyor:
                 self._confirm(hang, fault, found)
         return found, False
 
-    def _search(self, weight: int, sites: Sites, seed: int, found: dict[Problem, list[int]]) -> bool:
+    def _search(
+        self, weight: int, sites: Sites, seed: int, found: dict[Problem, list[int]]
+    ) -> bool:
         walker = self._walker = self._walker or self._new_walker()
-        walker.interruption = None
+        if self._straight is None:
+            may_be = self.rule.prepares and self.plan.sealed and not self.on_run
+            self._straight = (may_be and Straight.of(self.gadget, self.rule)) or False
+        walker.interruption, self._stalled = None, False
         walker.rng.seed(seed)
-        if weight and self.rule.prepares and self.plan.sealed and not self._straight:
-            self._straight.append(Straight.of(self.gadget, self.rule))
-        if weight and any(self._straight) and (straight := self._straight[0]):
-            fault = isinstance(sites, Share) and not sites.index and straight.suspect(weight)
+        if straight := self._straight:
+            fault = isinstance(sites, Share) and not sites.number and straight.suspect(weight)
             return not fault or self._confirm(Problem("spread", "gadget"), fault, found)
         is_share, started = isinstance(sites, Share), time.monotonic()
         walker.allow([None if is_share else sites] * weight + [sites])
@@ -138,7 +154,7 @@ class Surveyor:
         return True
 
     def _confirm(self, problem: Problem, fault: list[int], found: dict[Problem, list[int]]) -> bool:
-        """Most failures need neither particular coins nor an empty call, and read better without."""
+        """Most failures need neither particular coins nor an empty call, which only clutter."""
         atoms = [number for number in fault if number % STEP < COIN]
         earlier = [atom - CALL for atom in atoms if min(atoms) >= CALL]
         for tried in [earlier] * bool(earlier) + [atoms, fault]:
@@ -176,7 +192,7 @@ class Surveyor:
             if self._walker is None or self._playing:
                 return
             if ticks * _TICK_SECONDS > stall:
-                self._stalled = True
+                self._stalled, ticks = True, 0
                 self._walker.interrupt(Endless(self._walker.trail))
             if ticks < 2 and (time.monotonic() > self._until or runs > most_runs):
                 self._walker.interrupt(OutOfBudget())

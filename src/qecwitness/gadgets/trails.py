@@ -10,7 +10,7 @@ Trail = tuple[Any, Any] | None
 the trail of a function that was called; or `NEXT_CALL`."""
 
 States = dict[int, tuple[int, Trail]]
-"""For each integer of signs, the most faults that may still follow, and a trail that spares them."""
+"""For each integer of signs, the most faults that may still follow, and the trail to it."""
 
 NEXT_CALL = "next call"
 

@@ -130,6 +130,7 @@ class Walker:
         self.interruption: BaseException | None = None
         self.allow([None])
         self._path = Path()
+        self._path.states = {0: (0, None)}
         self._outer: list[tuple[Path, int]] = []
         self._waiting: list[tuple[Any, ...]] = []
         self._reads: set[tuple[Linear, Linear]] = set()
@@ -194,7 +195,9 @@ class Walker:
         self.strike(block, moved)
         for flip, coin in block.coins:
             if self.plan.covers_coins:
-                tossed = {e ^ flip: (left, (trail, coin)) for e, (left, trail) in moved.items()}
+                tossed: States = {
+                    e ^ flip: (left, (trail, coin)) for e, (left, trail) in moved.items()
+                }
                 _merge(moved, tossed)
             elif self.rng.getrandbits(1):
                 moved = {e ^ flip: (left, (trail, coin)) for e, (left, trail) in moved.items()}
@@ -203,7 +206,9 @@ class Walker:
     def strike(self, block: Block, moved: States) -> None:
         for left in range(max([left for left, _ in moved.values()]), 0, -1):
             atoms, fewer = block.atoms(self.sites[left]), left - 1
-            for effect, trail in [(e, reached[1]) for e, reached in moved.items() if reached[0] == left]:
+            for effect, trail in [
+                (e, reached[1]) for e, reached in moved.items() if reached[0] == left
+            ]:
                 for flip, atom in atoms:
                     known = moved.get(effect ^ flip)
                     if known is None or known[0] < fewer:
@@ -214,7 +219,15 @@ class Walker:
     ) -> tuple[Any, Path]:
         """Runs one path to its end. The others that it passes are left in `_waiting`."""
         self._path = path = Path()
-        path.answers, path.shape, path.linear, path.states, path.length, path.own_steps, path.coins = entry
+        (
+            path.answers,
+            path.shape,
+            path.linear,
+            path.states,
+            path.length,
+            path.own_steps,
+            path.coins,
+        ) = entry
         path.replay = iter(path.answers)
         self.runs += 1
         self.q.resume(history)
@@ -279,7 +292,11 @@ class Walker:
     def _wrap(self, function: Any) -> Any:
         plan, q = self.plan, self.q
         is_lazy = inspect.isgeneratorfunction(function)
-        if is_lazy or function.__code__ in plan.inlined or not (plan.covers_coins and plan.forgetful):
+        if (
+            is_lazy
+            or function.__code__ in plan.inlined
+            or not (plan.covers_coins and plan.forgetful)
+        ):
             return function
 
         def summarised(*args: Any, **kwargs: Any) -> Any:
@@ -324,7 +341,15 @@ class Walker:
         for other, states in by_exit.items():
             linear, length = compose(path.linear, other.linear), path.length + other.length
             self._waiting.append(
-                ((*path.answers, other), other.shape, linear, states, length, path.own_steps, path.coins)
+                (
+                    (*path.answers, other),
+                    other.shape,
+                    linear,
+                    states,
+                    length,
+                    path.own_steps,
+                    path.coins,
+                )
             )
         path.answers += (exit,)
         path.shape, path.linear = exit.shape, compose(path.linear, exit.linear)
@@ -367,16 +392,22 @@ class Walker:
         outer = self._path, self._waiting, self._reads, self.q._record
         size, by_exit = len(outer[0].shape.qubits), dict[Exit, States]()
         self._outer.append((self._path, signs))
-        self._waiting = waiting = [((), outer[0].shape, identity(size), {signs: (left, None)}, 0, 0, 0)]
-        self._reads = reads = set()
+        self._waiting = waiting = [
+            ((), outer[0].shape, identity(size), {signs: (left, None)}, 0, 0, 0)
+        ]
+        reads = self._reads = set[tuple[Linear, Linear]]()
         while waiting:
             answer, path = self._follow(call, waiting.pop())
-            exit = self._exits.get((answer, path.shape, path.linear)) if type(answer) is int else None
+            exit = (
+                self._exits.get((answer, path.shape, path.linear)) if type(answer) is int else None
+            )
             _merge(by_exit.setdefault(exit or self._exit(call.func, answer, path), {}), path.states)
         self._path, self._waiting, self._reads, self.q._record = outer
         self._outer.pop()
         reading = jointly(frozenset(compose(*read) for read in reads), size)
-        unfaulted = sum(fewer == left for states in by_exit.values() for fewer, _ in states.values())
+        unfaulted = sum(
+            fewer == left for states in by_exit.values() for fewer, _ in states.values()
+        )
         return Summary(signs, reading, list(by_exit.items()), unfaulted - 1)
 
     def _exit(self, function: Any, answer: Any, path: Path) -> Exit:

@@ -11,7 +11,7 @@ import random
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qecwitness.model.codes import Pairs, multiply, row_pairs
 from qecwitness.model.failures import Stage
@@ -36,18 +36,17 @@ class Edit(NamedTuple):
     site: str
 
 
-class Source:
-    """A pipeline's file, with what is needed to draw a site in it."""
+class SourceFile:
+    """A user's file. `stages` has the file and line of each function that is tested."""
 
-    def __init__(self, file: str, name: str, definition: Definition, promise: int) -> None:
-        self.file, self.name, self.promise = file, name, promise
-        self.space, self.stages = definition.space, definition.stages
+    def __init__(self, file: str, name: str, stages: dict[str, tuple[str, int]]) -> None:
+        self.file, self.name, self.stages = file, name, stages
         with open(file, "rb") as opened:
             self.text = opened.read().removeprefix(b"\xef\xbb\xbf")
         self.tree = ast.parse(self.text)
         self._starts = [0, *itertools.accumulate(map(len, self.text.splitlines(keepends=True)))]
 
-    def _reachable(self, stage: str) -> list[ast.AST]:
+    def reachable(self, stage: str) -> list[ast.AST]:
         """Every node of a stage, and of the top-level definitions that it names."""
         file, line = self.stages[stage]
         own = os.path.realpath(file) == os.path.realpath(self.file)
@@ -62,10 +61,26 @@ class Source:
                     waiting.append(defined.pop(node.id))
         return list(found)
 
+    def replace(
+        self, first: ast.expr | ast.stmt, last: ast.expr | ast.stmt, new: str, what: str
+    ) -> Edit:
+        start = self._starts[first.lineno - 1] + first.col_offset
+        end = self._starts[(last.end_lineno or 1) - 1] + (last.end_col_offset or 0)
+        changed = self.text[:start] + new.encode() + self.text[end:]
+        return Edit(changed, f"line {first.lineno}: {what}")
+
+
+class Source(SourceFile):
+    """A pipeline's file, with what is needed to draw a site in it."""
+
+    def __init__(self, file: str, name: str, definition: Definition, promise: int) -> None:
+        super().__init__(file, name, definition.stages)
+        self.space, self.promise = definition.space, promise
+
     @cached_property
     def decisions(self) -> list[tuple[ast.expr, Pairs, ast.AST]]:
         """The decisions that `decode` spells out, each with the node that holds it."""
-        holders = (n for n in self._reachable("decode") if isinstance(n, ast.Dict | ast.Return))
+        holders = (n for n in self.reachable("decode") if isinstance(n, ast.Dict | ast.Return))
         held = (
             (v, h) for h in holders for v in (h.values if isinstance(h, ast.Dict) else [h.value])
         )
@@ -76,16 +91,8 @@ class Source:
         ]
 
     def calls(self, methods: list[str]) -> list[ast.Call]:
-        nodes = (node for node in self._reachable("extract") if isinstance(node, ast.Call))
+        nodes = (node for node in self.reachable("extract") if isinstance(node, ast.Call))
         return [node for node in nodes if getattr(node.func, "attr", None) in methods]
-
-    def replace(
-        self, first: ast.expr | ast.stmt, last: ast.expr | ast.stmt, new: str, what: str
-    ) -> Edit:
-        start = self._starts[first.lineno - 1] + first.col_offset
-        end = self._starts[(last.end_lineno or 1) - 1] + (last.end_col_offset or 0)
-        changed = self.text[:start] + new.encode() + self.text[end:]
-        return Edit(changed, f"line {first.lineno}: {what}")
 
     def wrap(self, stage: str, parameters: str, body: str, site: str) -> Edit:
         wrapper = (
@@ -110,7 +117,7 @@ class Source:
         return qubit, _another(qubit, self.space.num_qubits, rng)
 
 
-Apply = Callable[[Source, random.Random], Edit | None]
+Apply = Callable[[Any, random.Random], Edit | None]
 
 
 class Operator(NamedTuple):

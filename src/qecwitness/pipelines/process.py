@@ -43,7 +43,7 @@ def control_program(control: object, python: Any = None) -> Program:
 class ControlProcess(ProgramProcess):
     """Its handler keeps a file up to date with what is running, to be read if that dies."""
 
-    def _load(self, deadline: float, **arguments: Any) -> dict[str, Any]:
+    def _load(self, deadline: float, **arguments: Any) -> Any:
         self._progress = Path(self._worker.scratch, "progress")
         self._progress.write_bytes(bytes(16))
         arguments |= self._whereabouts()
@@ -52,7 +52,7 @@ class ControlProcess(ProgramProcess):
         )
         if "other" in reply:
             raise OtherKind(self.program.label, reply["other"])
-        return dict(reply)
+        return reply
 
     def _refusal(self, error: Unloadable) -> str:
         return f"{'' if self.imported else 'Cannot load '}{self.program.label}: {error.why}."

@@ -47,7 +47,11 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
         target = None if target is None else load_target(target, postselect=postselect)
     while subjects:
         subject = subjects.pop(0)
-        label = getattr(subject, "label", subject if isinstance(subject, str) else "pipeline")
+        label = getattr(
+            subject,
+            "label",
+            subject if isinstance(subject, str) else getattr(subject, "kind", "circuit"),
+        )
         folder = Path(chosen.out or _default_folder(sys._getframe(1), label))
         here: dict[str, Any] = options | {"out": folder}
         try:
@@ -87,7 +91,7 @@ def _saved_failures(folder: Path, target: Any, subject: object, options: Options
 def _applies(witness: Witness, path: Path, target: Any, options: Options) -> bool:
     if (witness.subject == "decoder") != (target is None or is_stim(target)):
         return False
-    if witness.subject == "decoder" and witness.case.get("strict") and not options.strict:
+    if witness.case.get("strict") and not options.strict:
         return False
     promised = options.max_weight is None or len(witness.fault) <= options.max_weight
     if witness.kind in ("miscorrection", "decomposition") and not promised:
@@ -137,7 +141,7 @@ def assert_rate(
 
     if below is None and no_worse_than is None:
         raise InputError("Nothing to assert. Give below=, no_worse_than= or both.")
-    decoders = [*[no_worse_than] * (no_worse_than is not None), decoder or DEFAULT_DECODER]
+    decoders = [no_worse_than, decoder or DEFAULT_DECODER] if no_worse_than is not None else decoder
     options.setdefault("workers", 1)
     results = compare([target], decoders, scales=[scale], **options)
     problems = []

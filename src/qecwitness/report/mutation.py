@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from qecwitness.pipelines.mutation import Mutant, Mutation
+from qecwitness.mutation import Mutant, Mutation
 from qecwitness.pipelines.mutation_operators import OPERATORS
 from qecwitness.report.console import print_table, say
 from qecwitness.report.terminal import print_run, progress_bar
@@ -25,7 +25,7 @@ def show_progress(label: str) -> Iterator[Callable[[Mutant], None]]:
 def print_mutation(mutation: Mutation) -> None:
     if mutation.original.findings:
         print_run(mutation.original)
-        say("The pipeline fails as it is, so no mutant was made. Correct it first.", "bold red")
+        say("It fails as it is, so no mutant was made. Correct it first.", "bold red")
         return
     if mutation.original.missing:
         print_run(mutation.original)

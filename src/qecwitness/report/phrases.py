@@ -41,9 +41,9 @@ def atom_text(atom: dict[str, Any]) -> str:
     if "detectors" in atom:
         return str(Atom.from_json(atom))
     if "gate" in atom:
-        error = "flipped" if atom["error"] == "flip" else f"{atom['error']} after"
-        error = error.replace("after", "as") if atom["gate"].islower() else error
-        return f"{error} {atom['gate']}, call {atom['call']}, step {atom['step']}"
+        is_waiting = atom["gate"] in ("input", "idle")
+        what = f"{atom['error']} {'as' if is_waiting else 'after'}".replace("flip after", "flipped")
+        return f"{what} {atom['gate']}, call {atom['call']}, step {atom['step']}"
     rest = {key: value for key, value in atom.items() if key not in ("pauli", "qubit")}
     error = [f"{atom['pauli']}{atom['qubit']}" if "pauli" in atom else "wrong record bit"]
     return ", ".join([*error, *(f"{key} {value}" for key, value in rest.items())])

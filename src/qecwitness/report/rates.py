@@ -11,11 +11,14 @@ _METHODS = {
     "exact": "the exact sum over all faults",
     "paths": "importance sampling along logical paths",
     "annealing": "population annealing",
+    "faults": "sampling at stronger noise, reweighted",
 }
 TABLE_HEADERS = ["target", "decoder", "scale", "distance", "rate", "95% interval", "converged"]
 
 
 def title(rate: Rate) -> str:
+    if rate.subject == rate.target:
+        return rate.target + f" at noise {rate.noise or 0:g}" * bool(rate.noise)
     return f"{rate.target} with {rate.subject}" + f" at {rate.scale:g} times the noise" * (
         rate.scale != 1
     )
@@ -39,6 +42,10 @@ def rate_rows(rate: Rate) -> list[tuple[str, str]]:
     rows.append(("method", f"{_METHODS[rate.method]}, {effort}"))
     if rate.kept < 1:
         rows.append(("kept", f"{rate.kept:.2%} of shots"))
+    if rate.leading_coefficient:
+        rows.append(("leading term", f"{rate.leading_coefficient:.3g} p^{rate.leading_order}"))
+        threshold = rate.pseudo_threshold
+        rows.append(("pseudo-threshold", f"{threshold:.2g}" if threshold else "none found"))
     if rate.by_weight:
         common = sorted(sorted(rate.by_weight, key=lambda w: -rate.by_weight[w])[:_MOST_SHOWN])
         rows.append(("fault weights", ", ".join(f"{w}: {rate.by_weight[w]:.0%}" for w in common)))

@@ -254,7 +254,9 @@ class Search:
             self._exhaustion.proposed(unit.faults)
             allowance += self._overtime()
             at_least = 0 if self._merged else _RESERVED * self._seconds
-            task = methodcaller("examine", unit, self._until + self._overtime(), at_least, allowance)
+            task = methodcaller(
+                "examine", unit, self._until + self._overtime(), at_least, allowance
+            )
             self._pending.append((unit, self._pool.submit(task)))
             self._merge_while(self._pool_is_full)
         self._merge_while(lambda: True)

@@ -117,7 +117,7 @@ class ReplayRequest:
     def find_file(self, place: str, typed: str) -> str:
         folders = [Path(), self.path.parent, self.path.absolute().parent.parent]
         moved = (folder / file for file in (typed or place, Path(place).name) for folder in folders)
-        if found := next(filter(os.path.isfile, [place, *moved]), None):
+        if found := next((file for file in (place, *moved) if os.path.isfile(str(file))), None):
             return str(found)
         raise InputError(
             f"{self.path} names {place}, which is not here. Give its place with --decoder."

@@ -1,4 +1,4 @@
-"""Plants bugs in a pipeline's source, and searches each mutant without saying where they are."""
+"""Plants bugs in a pipeline's or gadget's source, and searches each mutant with no hint."""
 
 import os
 import random
@@ -11,13 +11,16 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from qecwitness.errors import InputError
+from qecwitness.gadgets.mutation import GADGET_OPERATORS
+from qecwitness.gadgets.subject import GadgetSubject
 from qecwitness.model.failures import Kind, Stage
 from qecwitness.options import MUTANT_SECONDS, Options
-from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source
+from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source, SourceFile
 from qecwitness.pipelines.process import control_program
 from qecwitness.pipelines.subject import PipelineSubject
 from qecwitness.search.driver import Search
 from qecwitness.search.results import Results, Run
+from qecwitness.targets import open_control
 from qecwitness.workers.program import Program
 
 Fate = Literal["killed", "survived", "equivalent", "not applicable"]
@@ -75,12 +78,13 @@ def mutate(
     if not isinstance(pipeline, str | os.PathLike):
         raise InputError("mutate rewrites source, so name the pipeline as 'file.py:name'.")
     options = Options(seconds=seconds, first=True, **given)
-    with PipelineSubject(control_program(pipeline, options.python), options) as subject:
+    with open_control(control_program(pipeline, options.python), options) as subject:
         source = source_of(subject)
         if not source.stages:
             raise InputError(f"{pipeline} has no stage of its own to mutate. Give it at least one.")
         mutation = Mutation(original=Search(subject).run(), mutants=[])
-    for operator in () if mutation.original.findings else OPERATORS:
+    operators = GADGET_OPERATORS if isinstance(subject, GadgetSubject) else OPERATORS
+    for operator in () if mutation.original.findings else operators:
         mutant = _try(operator, source, options)
         mutation.mutants.append(mutant)
         if on_mutant:
@@ -88,32 +92,32 @@ def mutate(
     return mutation
 
 
-def _try(operator: Operator, source: Source, options: Options) -> Mutant:
+def _try(operator: Operator, source: SourceFile, options: Options) -> Mutant:
     edit = draw(operator, source, random.Random(f"{options.seed} {operator.name}"))
     if edit is None:
-        why = "no such call" if operator.function in source.stages else "left out"
+        why = "no such site" if operator.function in source.stages else "left out"
         return _mutant(operator, f"{operator.function}: {why}", "not applicable")
     with tempfile.TemporaryDirectory(prefix="qecwitness-") as folder:
         try:
-            subject = PipelineSubject(
-                control_program(write_mutant(source, edit, folder), options.python), options
-            )
+            subject = open_control(write_mutant(source, edit, folder), options)
         except InputError:  # The file checks itself as it loads, so no search is needed.
             return _mutant(operator, f"{edit.site} (the file then fails to load)", "not applicable")
         with subject:
             return judge(operator, edit, Search(subject))
 
 
-def source_of(subject: PipelineSubject) -> Source:
+def source_of(subject: PipelineSubject | GadgetSubject) -> SourceFile:
     file, _, name = (subject.program.name or "").rpartition(":")
+    if isinstance(subject, GadgetSubject):
+        return SourceFile(file, name, {"run": subject.outline.place})
     return Source(file, name, subject.definition, subject.promise)
 
 
-def draw(operator: Operator, source: Source, rng: random.Random) -> Edit | None:
+def draw(operator: Operator, source: SourceFile, rng: random.Random) -> Edit | None:
     return operator.apply(source, rng) if operator.function in source.stages else None
 
 
-def write_mutant(source: Source, edit: Edit, folder: str | os.PathLike[str]) -> Program:
+def write_mutant(source: SourceFile, edit: Edit, folder: str | os.PathLike[str]) -> Program:
     """The mutant lies in a folder of links to the original's, so it finds the same neighbours."""
     home, place = Path(source.file).parent, Path(folder)
     packages: list[str] = []
