@@ -17,7 +17,7 @@ Suspects = Iterator[tuple[Problem, Trail]]
 
 
 class Proof:
-    """Up to `weight` faults, wherever the walker allows them. Its shares reuse each other's work."""
+    """Up to `weight` faults, wherever the walker allows them. Shares reuse earlier work."""
 
     def __init__(self, walker: Walker, weight: int) -> None:
         self._walker, self._rule, self._weight = walker, walker.rule, weight
@@ -52,9 +52,8 @@ class Proof:
     def _episode(self, number: int, start: Start, states: States) -> Suspects:
         """From call `number` on. A state that an earlier path has brought here is not followed."""
         faulty = EPISODE[number % len(EPISODE)]
-        if faulty:
-            states = self._with_inputs(start, self._unseen((number, start), states))
-        states = self._unseen((number, start, "inside"), states, faulty)
+        states = self._with_inputs(start, self._unseen((number, start), states, faulty))
+        states = self._unseen((number, start, "inside"), states)
         for answer, end, left_over in self._walker.call(start, states) if states else ():
             if isinstance(answer, Exception):
                 yield _raised(answer, left_over)

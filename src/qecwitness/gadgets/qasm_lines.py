@@ -1,6 +1,8 @@
 """Reads OpenQASM with Qiskit, which drops line numbers, so a marker gate carries each one."""
 
+import io
 import re
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ _DECLARATIONS = {"OPENQASM", "include", "qreg", "creg", "gate", "opaque", ""}
 def read_qasm(path: Path) -> QuantumCircuit:
     text = read_text_file(path)
     bare = re.sub(r"//.*", "", text)
+    if not bare.strip():
+        raise InputError(f"{path} is empty. Give an OpenQASM circuit.")
     is_2 = re.match(r"\s*OPENQASM\s+2", bare)
     try:
         return _read_2(bare, path) if is_2 else _read_3(text)
@@ -65,9 +69,10 @@ def _read_3(text: str) -> QuantumCircuit:
             every += [ast.QuantumGate([], ast.Identifier("U"), angles, [name]), statement]
         return every
 
-    name = ast.Identifier(MARKER)
+    name, complaints = ast.Identifier(MARKER), io.StringIO()
     try:
-        program = openqasm3.parse(text)
+        with redirect_stderr(complaints):  # where the parser says what is wrong
+            program = openqasm3.parse(text)
         declaration = ast.QubitDeclaration(name, None)
         declaration.size, name = (
             ast.IntegerLiteral(1),
@@ -76,8 +81,4 @@ def _read_3(text: str) -> QuantumCircuit:
         program.statements = [declaration, *marked(program.statements)]
         return qiskit_qasm3_import.convert(program)
     except (openqasm3.parser.QASM3ParsingError, qiskit_qasm3_import.ConversionError) as error:
-        token = getattr(
-            next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None
-        )
-        place = f"line {token.line} is wrong at {token.text!r}" if token else "it is no OpenQASM"
-        raise ValueError(str(error) or place) from None
+        raise ValueError(complaints.getvalue() or error) from None

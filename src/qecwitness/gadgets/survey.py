@@ -27,7 +27,7 @@ _TICK_SECONDS = 0.02
 _AFTER_A_FINDING = 0.3  # seconds in which to meet other problems of the same weight
 _ANCILLA_SITES = 8  # every other aimed search allows one in so many steps that touch no data
 # Sampled coins are drawn again so often, within the seconds, so that a lucky pass is unlikely.
-_REDRAWS, _REDRAW_SECONDS = 256, 1.0
+_REDRAWS, _REDRAW_SECONDS = 2000, 0.5
 
 
 @dataclass(frozen=True)
