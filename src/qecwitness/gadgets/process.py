@@ -25,7 +25,7 @@ def program_of(target: Any, python: Any = None) -> Program:
         from qecwitness.gadgets.qasm import gadget_of
     except ModuleNotFoundError as error:
         raise InputError(
-            f"Reading OpenQASM needs {error.name}. Install qecwitness[qasm]."
+            f"OpenQASM needs the qasm extra ({error.name} is missing). Install qecwitness[qasm]."
         ) from None
     program = control_program(gadget_of(target), python)
     return replace(program, label=path or "circuit", name=os.path.abspath(path) if path else None)
