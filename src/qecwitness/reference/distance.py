@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from qecwitness.model.faults import Fault, FaultModel, as_fault, fault_weights
 from qecwitness.reference.cycles import EdgeGraph
-from qecwitness.reference.enumeration import Enumeration
+from qecwitness.reference.folding import FoldedEnumeration
 from qecwitness.reference.information_sets import random_logicals
 from qecwitness.reference.likeliest import Effort, Undecided
-from qecwitness.reference.sector import Sector, find_sector, fold, project
+from qecwitness.reference.sector import Sector, find_sector, project
 
 QUICK_STEPS = 6_000
 """About a third of a second: what a search spends on the distance before it starts."""
 
-_FAULTS_PER_STEP = 1500  # these two make a step take about 50 microseconds
-_GRAPH_ENTRIES_PER_STEP = 5000
+FAULTS_PER_STEP = 4000  # these two make a step take about 50 microseconds
+GRAPH_ENTRIES_PER_STEP = 5000
 
 
 @dataclass
@@ -69,9 +69,11 @@ class _BoundsMet(Exception):
     pass
 
 
-class _Budget(Effort):
+class Budget(Effort):
+    """An effort that also ends at a time."""
+
     def __init__(self, steps: float, seconds: float) -> None:
-        super().__init__(steps)
+        super().__init__(min(steps, 1e300))
         self._until = time.monotonic() + seconds
 
     def spend(self, steps: float) -> None:
@@ -88,7 +90,7 @@ def find_distance(
 ) -> Distance:
     """Exact where the model or its sector is graphlike, or the budget is enough to enumerate."""
     distance = Distance()
-    budget, rng = _Budget(min(steps, 1e300), seconds), np.random.default_rng(seed)
+    budget, rng = Budget(steps, seconds), np.random.default_rng(seed)
     try:
         sector = sector or find_sector(model)
         _bound(sector, distance, budget, rng)
@@ -99,7 +101,7 @@ def find_distance(
     return distance
 
 
-def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.Generator) -> None:
+def _bound(sector: Sector, distance: Distance, budget: Budget, rng: np.random.Generator) -> None:
     """Raises the lower bound to the sector's own distance, and offers its pure logicals."""
     model, pure = sector.model, np.flatnonzero(sector.pure >= 0)
     relaxed = Distance(lower_bound=distance.lower_bound)
@@ -123,7 +125,7 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
         distance.lower_bound = max(distance.lower_bound, relaxed.upper_bound)
         return
 
-    owed, draw_steps = 0.0, 20 + min(len(pure), 12_000) / 15
+    owed, enumerated, draw_steps = 0.0, 0.0, 20 + min(len(pure), 12_000) / 15
 
     def draw_for(steps: float) -> None:
         nonlocal owed
@@ -138,27 +140,25 @@ def _bound(sector: Sector, distance: Distance, budget: _Budget, rng: np.random.G
             raise _BoundsMet
 
     def spend(faults: int) -> None:
-        """Enumeration and drawing get equal effort, so neither starves whatever the budget."""
-        budget.spend(faults / _FAULTS_PER_STEP)
-        draw_for(faults / _FAULTS_PER_STEP)
+        """Drawing gets as much effort as enumeration at first, and less as its returns fall."""
+        nonlocal enumerated
+        enumerated += (steps := faults / FAULTS_PER_STEP)
+        budget.spend(steps)
+        draw_for(steps if enumerated < QUICK_STEPS / 6 else steps / 4)
 
-    # A weight that even the folded model lacks is ruled out there, far more quickly.
-    enumerations = [Enumeration(model, spend)]
-    if relaxed.lower_bound == 1:
-        enumerations.append(Enumeration(fold(model), spend))
+    enumeration = FoldedEnumeration(model, spend)
     with suppress(_BoundsMet):
         while True:
             draw_for(QUICK_STEPS / 20)
-            while (found := enumerations[-1].find(int(relaxed.lower_bound))) and enumerations[1:]:
-                enumerations.pop()
-            offer(found)
+            found = next(enumeration.logicals(int(relaxed.lower_bound)), None)
+            offer(None if found is None else as_fault(found[0]))
             relaxed.lower_bound += found is None
             if relaxed.lower_bound > min(model.num_atoms, model.num_detectors + 1):
                 relaxed.lower_bound = math.inf
             distance.lower_bound = relaxed.lower_bound
 
 
-def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: _Budget) -> Iterator[Fault]:
+def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: Budget) -> Iterator[Fault]:
     """Ever shorter logicals made of `edges`. The last is a shortest."""
     graph, best = EdgeGraph(model, edges), math.inf
     size = len(edges) + model.num_detectors
@@ -173,4 +173,4 @@ def _shorter_loops(model: FaultModel, edges: NDArray[np.int64], budget: _Budget)
                 logical = as_fault(loops.through(np.array([loops.lengths.argmin()]))[0])
                 best = len(logical)
                 yield logical
-            budget.spend(5 + len(some) * size / _GRAPH_ENTRIES_PER_STEP)
+            budget.spend(5 + len(some) * size / GRAPH_ENTRIES_PER_STEP)

@@ -1,124 +1,140 @@
-"""Proves that no logical operator has a given weight, or finds one, by complete enumeration.
+"""Lists every logical operator of a given weight, and so can prove that there is none.
 
-Every logical holds an atom that flips an observable. From there, some further atom must clear the
-first lit detector, so growing a fault by those atoms alone misses none. The last atoms are not
-grown but looked up by the hash of the syndrome that they have to clear.
+Every logical holds an atom that flips an observable. From there, some further atom must clear any
+lit detector, so growing a fault by the atoms of one such detector misses none. Growth meets the
+other end in the middle: a fault is dropped once its syndrome is not that of as few atoms as remain.
+Of the atoms that a symmetry exchanges, only one is started from.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.model.faults import Fault, FaultModel, Faults, as_fault, cancel_repeats
+from qecwitness.model.faults import FaultModel, Faults
 from qecwitness.model.sparse import gather_rows, xor_hashes
+from qecwitness.reference.growth import Growth, combined
+from qecwitness.reference.symmetry import FaultSet, Permutation, find_symmetries, orbits
+from qecwitness.reference.syndrome_filter import SyndromeFilter
 
-_MOST_PAIRS = 4_000_000  # a table of about 100 MB
-_CHUNK_BYTES = 1 << 22  # fits in the cache
+_MOST_FILTERED = 1 << 26  # faults in one filter, which then takes up to 128 MB
+_MOST_PLACES = 1 << 25  # bytes; a larger model finds a logical in more orders than one
+_SYMMETRY_WORK = 2000  # roughly what the search for symmetries costs, for each atom
 
 
 class Enumeration:
-    """Call `find` with rising weights. `spend(faults)` is told of work, and may raise to stop."""
+    """`spend(faults)` is told of work, and may raise to stop."""
 
     def __init__(self, model: FaultModel, spend: Callable[[int], None]) -> None:
-        # In a sector, or once folded, most detectors are unused.
-        used = np.unique(model.detectors.indices)
-        model = FaultModel(model.detectors[:, used], model.observables, model.probabilities)
-        self._model, self._spend = model, spend
-        rng = np.random.default_rng(0)
-        self._syndrome_keys = xor_hashes(model.detectors, rng)
-        self._class_keys = xor_hashes(model.observables, rng)
-        self._tables: dict[int, _Table] = {}
-        self._most_cleared = int(model.degrees.max(initial=0))
-        branching = int(np.diff(model.touching.indptr).max(initial=1))
-        self._chunk = max(1, _CHUNK_BYTES // max(model.num_detectors, 16 * branching))
+        self._growth = Growth(model)
+        self._model, self._spend, self._grown = self._growth.model, spend, 0
+        self._keys = xor_hashes(self._model.detectors, np.random.default_rng(0))
+        self._table_keys = self._keys[self._growth.table]
+        self._filters = {1: SyndromeFilter(self._keys[:-1], 1)}
+        self._symmetries: list[Permutation] | None = None
+        self._choose_starts()
 
-    def find(self, weight: int) -> Fault | None:
-        """A logical of this weight, given that there is no lighter one."""
-        flippers = np.flatnonzero(np.diff(self._model.observables.indptr)).astype(np.int32)
-        if weight == 1:
-            unseen = flippers[self._model.degrees[flippers] == 0]
-            return (int(unseen[0]),) if len(unseen) else None
-        looked_up = 2 if weight > 4 and self._model.num_atoms**2 <= 2 * _MOST_PAIRS else 1
-        if looked_up not in self._tables:
-            self._tables[looked_up] = self._table(looked_up)
-        if weight == 2:
-            return self._verified(self._tables[1].twins())
-        return self._grow(flippers[:, None], weight, looked_up)
+    def logicals(self, weight: int) -> Iterator[Faults]:
+        """Logicals of this weight, each once, in batches.
 
-    def _table(self, size: int) -> "_Table":
-        atoms = self._model.num_atoms
-        faults = np.column_stack(np.triu_indices(atoms, 1) if size == 2 else [np.arange(atoms)])
-        self._spend(2 * len(faults))
-        return _Table(faults.astype(np.int32), self._syndrome_keys, self._class_keys)
-
-    def _grow(self, faults: Faults, weight: int, looked_up: int) -> Fault | None:
-        missing = weight - faults.shape[1]
-        self._spend(len(faults))
-        if missing == looked_up:
-            return self._verified(self._tables[looked_up].complete(faults))
-        model = self._model
-        for start in range(0, len(faults), self._chunk):
-            chunk = faults[start : start + self._chunk]
-            self._spend(len(chunk) * (1 + model.num_detectors // 100))
-            lit = np.unpackbits(model.syndromes(chunk), axis=1, bitorder="little")
-            counts = lit.sum(axis=1, dtype=np.int32)
-            hopeful = (counts > 0) & (counts <= missing * self._most_cleared)
-            chunk = chunk[hopeful]
-            owners, atoms = gather_rows(model.touching, lit[hopeful].argmax(axis=1))
-            grown = np.column_stack([chunk[owners], atoms]).astype(np.int32)
-            # Each logical is grown only from its lowest atom that flips an observable.
-            new = (self._class_keys[atoms] == 0) | (atoms > grown[:, 0])
-            new &= (grown[:, :-1] != atoms[:, None]).all(axis=1)
-            if found := self._grow(grown[new], weight, looked_up):
-                return found
-        return None
-
-    def _verified(self, candidates: Faults) -> Fault | None:
-        model = self._model
-        real = ~model.syndromes(candidates).any(axis=1) & model.flips(candidates).any(axis=1)
-        return as_fault(cancel_repeats(candidates[real][:1])[0]) if real.any() else None
-
-
-class _Table:
-    """Small faults, sorted by the hash of their syndrome."""
-
-    def __init__(
-        self, faults: Faults, syndrome_keys: NDArray[np.uint64], class_keys: NDArray[np.uint64]
-    ) -> None:
-        self._syndrome_keys, self._class_keys = syndrome_keys, class_keys
-        hashes = _combine(syndrome_keys, faults)
-        order = np.argsort(hashes)
-        self._faults, self._hashes = faults[order], hashes[order]
-        self._maybe = np.zeros(1 << (len(faults).bit_length() + 3), bool)
-        self._maybe[self._slots(hashes)] = True
-
-    def complete(self, faults: Faults) -> Faults:
-        """Joins each fault to an entry with its syndrome, and keeps those that flip something.
-
-        One entry per syndrome is enough: two of different classes would be a lighter logical.
-        At weight 2 they would not be lighter, and `find` uses `twins` instead.
+        They include all that have no smaller part which lights no detector. At the distance, that
+        is every one.
         """
-        hashes = _combine(self._syndrome_keys, faults)
-        hopeful = self._maybe[self._slots(hashes)]
-        faults, hashes = faults[hopeful], hashes[hopeful]
-        places = np.searchsorted(self._hashes, hashes).clip(max=len(self._hashes) - 1)
-        hit = self._hashes[places] == hashes
-        joined = np.column_stack([faults[hit], self._faults[places[hit]]])
-        logicals: Faults = joined[_combine(self._class_keys, joined) != 0]
-        return logicals
+        expected = len(self._starts) * self._growth.branching ** max(0, weight - 3)
+        if self._symmetries is None and expected > _SYMMETRY_WORK * self._model.num_atoms:
+            self._symmetries = find_symmetries(self._model, self._spend)
+            self._choose_starts()
+        seen = FaultSet(self._symmetries or [], self._spend)
+        starts = self._starts[:, None]
+        return filter(len, map(seen.add, self._grow(starts, starts[:, :0], weight)))
 
-    def twins(self) -> Faults:
-        """Neighbouring entries that have one syndrome, joined."""
-        first = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
-        return np.column_stack([self._faults[first], self._faults[first + 1]])
+    def _choose_starts(self) -> None:
+        """Ranks the orbits that flip an observable. A logical is grown from the first it meets."""
+        model = self._model
+        orbit = orbits(self._symmetries or [], model.num_atoms)
+        flippers = np.flatnonzero(np.diff(model.observables.indptr))
+        starts = flippers[np.unique(orbit[flippers], return_index=True)[1]]
+        # Ruling out the widest atoms first leaves the later starts less to branch on.
+        self._starts = starts[np.argsort(-model.degrees[starts], kind="stable")].astype(np.int32)
+        rank = np.full(model.num_atoms, len(starts))
+        rank[orbit[self._starts]] = np.arange(len(starts))
+        self._rank = rank[orbit]
+        widest = np.zeros(len(starts) + 1, np.int64)
+        np.maximum.at(widest, self._rank, model.degrees)
+        self._widest_from = np.maximum.accumulate(widest[::-1])[::-1]
 
-    def _slots(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
-        return hashes.view(np.int64) & (len(self._maybe) - 1)
+    def _grow(self, faults: Faults, branched: Faults, weight: int) -> Iterator[Faults]:
+        """`branched` holds the detector from which each atom but the first was taken."""
+        model, growth, missing = self._model, self._growth, weight - faults.shape[1]
+        for start in range(0, len(faults), growth.chunk):
+            chunk = faults[start : start + growth.chunk]
+            self._spend(growth.cost(chunk))
+            counts, first = growth.lit(chunk)
+            if not missing:
+                yield chunk[(counts == 0) & model.flips(chunk).any(axis=1)]
+                continue
+            most = missing * self._widest_from[self._rank[chunk[:, 0]]]
+            hopeful = np.flatnonzero((counts > 0) & (counts <= most))
+            owners, atoms = self._next_atoms(chunk.take(hopeful, axis=0), first[hopeful], missing)
+            owners, earlier = hopeful[owners], branched[start : start + growth.chunk]
+            new = self._in_order(chunk, earlier, owners, atoms)
+            owners, atoms = owners[new], atoms[new]
+            yield from self._grow(
+                np.column_stack([chunk.take(owners, axis=0), atoms]),
+                np.column_stack([earlier, first.astype(np.int32)]).take(owners, axis=0),
+                weight,
+            )
 
+    def _next_atoms(
+        self, faults: Faults, detectors: NDArray[np.intp], missing: int
+    ) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
+        """As (fault, atom): those of each one's detector after which the rest may yet be found."""
+        table = self._growth.table
+        owners, rows = self._growth.rows_of(detectors)
+        self._spend(size := len(rows) * table.shape[1])
+        self._grown += size
+        atoms = table.take(rows, axis=0)
+        passed = atoms >= 0
+        sieve = self._filter(missing - 1)
+        if sieve or missing == 1:
+            hashes = self._table_keys.take(rows, axis=0)
+            hashes ^= combined(self._keys, faults).take(owners)[:, None]
+            passed &= sieve.passes(hashes) if sieve else hashes == 0
+        places = np.flatnonzero(passed)
+        return owners.take(places // table.shape[1]), atoms.take(places)
 
-def _combine(keys: NDArray[np.uint64], faults: Faults) -> NDArray[np.uint64]:
-    hashes = keys[faults[:, 0]]
-    for column in faults.T[1:]:
-        hashes ^= keys[column]
-    return hashes
+    def _in_order(
+        self, faults: Faults, branched: Faults, owners: NDArray[np.intp], atoms: NDArray[np.int32]
+    ) -> NDArray[np.bool_]:
+        """Of a detector's atoms a logical takes its first, so none that comes earlier may follow."""
+        new: NDArray[np.bool_] = self._rank.take(atoms) >= self._rank[faults[:, 0]].take(owners)
+        for column in faults.T:
+            new &= column.take(owners) != atoms
+        if self._places is not None:
+            for taken, offsets in zip(faults.T[1:], branched.T * self._model.num_atoms, strict=True):
+                least = self._places.take(offsets + taken).take(owners)
+                new &= self._places.take(offsets.take(owners) + atoms) >= least
+        return new
+
+    @cached_property
+    def _places(self) -> NDArray[np.uint8] | None:
+        """Each atom's place among each detector's, widest first, and 255 where it has none."""
+        model = self._model
+        if model.num_detectors * model.num_atoms > _MOST_PLACES:
+            return None
+        detectors, atoms = gather_rows(model.touching, np.arange(model.num_detectors))
+        atoms = atoms[np.lexsort((-model.degrees[atoms], detectors))]
+        places = np.full((model.num_detectors, model.num_atoms), 255, np.uint8)
+        places[detectors, atoms] = (np.arange(len(atoms)) - model.touching.indptr[detectors]).clip(max=255)
+        return places
+
+    def _filter(self, weight: int) -> SyndromeFilter | None:
+        """A filter is built once the search has cost as much as it will."""
+        if weight == len(self._filters) + 1:
+            size = math.comb(self._model.num_atoms, weight)
+            if size <= min(self._grown, _MOST_FILTERED):
+                self._spend(size + 200 * self._model.num_atoms)
+                self._filters[weight] = SyndromeFilter(self._keys[:-1], weight)
+        return self._filters.get(weight)

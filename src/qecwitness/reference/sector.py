@@ -62,23 +62,11 @@ def project(model: FaultModel, inside: NDArray[np.bool_]) -> Sector:
     detectors = model.detectors.copy()
     detectors.data = inside[detectors.indices].astype(np.uint8)
     detectors.eliminate_zeros()
-    return _seen_as(model, detectors, np.diff(detectors.indptr) == model.degrees)
+    return seen_as(model, detectors, np.diff(detectors.indptr) == model.degrees)
 
 
-def fold(model: FaultModel) -> FaultModel:
-    """Adds up the detectors that wrong measurements join: each check's, over all rounds.
-
-    Every logical is one of the folded model too, which is far smaller.
-    """
-    measurements = (model.degrees == 2) & (np.diff(model.observables.indptr) == 0)
-    links = model.detectors[measurements].astype(np.int32)
-    count, check = connected_components(links.T @ links, directed=False)
-    atoms, detectors = gather_rows(model.detectors, np.arange(model.num_atoms))
-    sums = parity_matrix(atoms, check[detectors], (model.num_atoms, count))
-    return _seen_as(model, sums, np.zeros(model.num_atoms, bool)).model
-
-
-def _seen_as(model: FaultModel, detectors: sp.csr_array, is_pure: NDArray[np.bool_]) -> Sector:
+def seen_as(model: FaultModel, detectors: sp.csr_array, is_pure: NDArray[np.bool_]) -> Sector:
+    """The model with these detectors in place of its own, of which they must be sums."""
     hashes = row_hashes(sp.hstack([detectors, model.observables], format="csr"))
     order = np.flatnonzero(hashes)
     order = order[np.argsort(~is_pure[order], kind="stable")]
