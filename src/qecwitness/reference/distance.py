@@ -19,7 +19,7 @@ from qecwitness.reference.sector import Sector, find_sector, project
 QUICK_STEPS = 6_000
 """About a third of a second: what a search spends on the distance before it starts."""
 
-FAULTS_PER_STEP = 4000  # these two make a step take about 50 microseconds
+FAULTS_PER_STEP = 4500  # these two make a step take about 50 microseconds
 GRAPH_ENTRIES_PER_STEP = 5000
 
 

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.model.faults import FaultModel, Faults
-from qecwitness.model.sparse import gather_rows, xor_hashes
+from qecwitness.model.sparse import gather_rows
+from qecwitness.reference.completions import Completions, Keys
 from qecwitness.reference.growth import Growth, combined
 from qecwitness.reference.symmetry import FaultSet, Permutation, find_symmetries, orbits
-from qecwitness.reference.syndrome_filter import SyndromeFilter
 
-_MOST_FILTERED = 1 << 26  # faults in one filter, which then takes up to 128 MB
+_MOST_COMPLETIONS = 1 << 25  # of one weight; they take about 100 MB, and two seconds to list
 _MOST_PLACES = 1 << 25  # bytes; a larger model finds a logical in more orders than one
 _SYMMETRY_WORK = 2000  # roughly what the search for symmetries costs, for each atom
 
@@ -30,9 +30,9 @@ class Enumeration:
     def __init__(self, model: FaultModel, spend: Callable[[int], None]) -> None:
         self._growth = Growth(model)
         self._model, self._spend, self._grown = self._growth.model, spend, 0
-        self._keys = xor_hashes(self._model.detectors, np.random.default_rng(0))
-        self._table_keys = self._keys[self._growth.table]
-        self._filters = {1: SyndromeFilter(self._keys[:-1], 1)}
+        self._keys = Keys.of(self._model)
+        self._table_keys = self._keys.of_atom[self._growth.table]
+        self._completions = [Completions(self._keys, weight) for weight in (0, 1)]
         self._symmetries: list[Permutation] | None = None
         self._choose_starts()
 
@@ -95,14 +95,14 @@ class Enumeration:
         owners, rows = self._growth.rows_of(detectors)
         self._spend(size := len(rows) * table.shape[1])
         self._grown += size
-        atoms = table.take(rows, axis=0)
-        passed = atoms >= 0
-        sieve = self._filter(missing - 1)
-        if sieve or missing == 1:
-            hashes = self._table_keys.take(rows, axis=0)
-            hashes ^= combined(self._keys, faults).take(owners)[:, None]
-            passed &= sieve.passes(hashes) if sieve else hashes == 0
-        places = np.flatnonzero(passed)
+        atoms = table.take(rows, axis=0).ravel()
+        if completions := self._completions_of(missing - 1):
+            keys = self._table_keys.take(rows, axis=0)
+            keys ^= combined(self._keys.of_atom, faults).take(owners)[:, None]
+            places = completions.hopeful(keys.ravel())
+            places = places[atoms.take(places) >= 0]
+        else:
+            places = np.flatnonzero(atoms >= 0)
         return owners.take(places // table.shape[1]), atoms.take(places)
 
     def _in_order(
@@ -130,11 +130,11 @@ class Enumeration:
         places[detectors, atoms] = (np.arange(len(atoms)) - model.touching.indptr[detectors]).clip(max=255)
         return places
 
-    def _filter(self, weight: int) -> SyndromeFilter | None:
-        """A filter is built once the search has cost as much as it will."""
-        if weight == len(self._filters) + 1:
+    def _completions_of(self, weight: int) -> Completions | None:
+        """They are listed once the search has cost about as much as that will."""
+        if weight == len(self._completions):
             size = math.comb(self._model.num_atoms, weight)
-            if size <= min(self._grown, _MOST_FILTERED):
+            if size <= min(2 * self._grown, _MOST_COMPLETIONS):
                 self._spend(size + 200 * self._model.num_atoms)
-                self._filters[weight] = SyndromeFilter(self._keys[:-1], weight)
-        return self._filters.get(weight)
+                self._completions.append(Completions(self._keys, weight))
+        return self._completions[weight] if weight < len(self._completions) else None
