@@ -99,8 +99,9 @@ class DistanceOptions(_Shared):
         None
     )
     seconds: Annotated[float, Help("The time after which bounds are reported.", "S")] = 8.0
-    thorough: Annotated[bool, Help("Seek missing detectors however large the circuit is.")] = False
-    allow_noiseless_gates: Annotated[bool, Help("Two-qubit gates lack noise on purpose.")] = False
+    thorough: Annotated[bool, Help("Skip no check, however large the circuit is.")] = False
+    allow_noiseless_gates: Annotated[bool, Help("Operations lack noise on purpose.")] = False
+    strict: Annotated[bool, Help("Exit 1 on a lint warning.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)

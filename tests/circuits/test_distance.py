@@ -15,7 +15,7 @@ from qecwitness.model.faults import stack_faults
 from qecwitness.model.target import Target
 from qecwitness.reference.distance import find_distance
 from qecwitness.reference.enumeration import Enumeration
-from qecwitness.reference.sector import fold
+from qecwitness.reference.folding import fold
 
 
 @st.composite
@@ -50,10 +50,8 @@ def test_distance_matches_brute_force(dem):
         assert not model.syndromes(stack_faults([found.logical])).any()
         assert model.flips(stack_faults([found.logical])).any()
         enumeration = Enumeration(model, lambda faults: None)
-        assert [len(enumeration.find(w) or ()) for w in range(1, expected + 1)] == [
-            *[0] * (expected - 1),
-            expected,
-        ]
+        exists = [any(map(len, enumeration.logicals(w))) for w in range(1, expected + 1)]
+        assert exists == [*[False] * (expected - 1), True]
 
 
 @pytest.mark.parametrize("distance", [2, 3, 4, 7])
@@ -79,7 +77,7 @@ def test_hyperedges_count(tmp_path):
 
 @given(sparse_models())
 def test_folding_never_raises_the_distance(dem):
-    folded = fold(Target("model", dem).model)
+    folded = fold(Target("model", dem).model).model
     lines = [f"error(0.1) {folded.atom(atom)}" for atom in range(folded.num_atoms)]
     assert true_distance(stim.DetectorErrorModel("\n".join(lines))) <= true_distance(dem)
 

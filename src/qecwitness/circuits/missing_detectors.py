@@ -1,14 +1,15 @@
 """Finds deterministic parities that no detector covers, and writes each as a local detector."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 import scipy.sparse as sp
 import stim
 from numpy.typing import NDArray
 
+from qecwitness.circuits.records import Records
 from qecwitness.model import gf2
-from qecwitness.model.circuits import rewritten, unrolled
+from qecwitness.model.circuits import rewritten
 from qecwitness.model.dem import ParsedDem
 from qecwitness.model.sparse import row_indices
 from qecwitness.model.target import error_model
@@ -19,6 +20,8 @@ _MOST_MEASUREMENTS = 2000
 _SHORTENED_REPEAT = 2
 # Each attempt finds a local form with a fair chance. Their cost goes as atoms times detectors.
 _MOST_ATTEMPTS, _MOST_WORK = 24, 30_000_000
+_LOCAL_FACTOR = 2  # how much larger than any declared detector a local one may be
+_MOST_SINGLY = 8  # tried one by one when they fail together, since each needs a new model
 
 
 def missing_detectors(
@@ -37,15 +40,34 @@ def missing_detectors(
     if not len(missing):
         return [], notes
     local = sorted(_LocalForms(circuit + missing, circuit.num_detectors).find())
-    end = circuit.num_measurements
-    lines = ("DETECTOR " + " ".join(f"rec[{m - end}]" for m in parity) for parity in local)
-    if _graph_distance(circuit + stim.Circuit("\n".join(lines))) < _graph_distance(circuit):
-        return [], [
-            *notes,
-            f"{len(local):,} more detectors could be declared, but no form was found for them "
-            "that keeps the distance of the matching graph.",
-        ]
-    return local, notes
+    suggested = _harmless(circuit, local)
+    if withheld := len(missing) - len(suggested):
+        notes.append(
+            f"{withheld:,} more detectors could be declared, but no local form was found for them "
+            "that is proved to keep the distance of the matching graph."
+        )
+    return suggested, notes
+
+
+def _harmless(circuit: stim.Circuit, parities: list[list[int]]) -> list[list[int]]:
+    """Those that are proved, together, to leave the matching graph's distance no lower."""
+    before = _graph_distance(circuit) if parities else None
+    if before is None:  # there is no graph to harm, and no detector lowers the true distance
+        return parities
+
+    def keeps(some: list[list[int]]) -> bool:
+        end = circuit.num_measurements
+        lines = ("DETECTOR " + " ".join(f"rec[{m - end}]" for m in parity) for parity in some)
+        after = _graph_distance(circuit + stim.Circuit("\n".join(lines)))
+        return after is not None and after >= before
+
+    if keeps(parities):
+        return parities
+    kept: list[list[int]] = []
+    for parity in parities[:_MOST_SINGLY] if len(parities) > 1 else ():
+        if keeps([*kept, parity]):
+            kept.append(parity)
+    return kept
 
 
 def _is_sound(circuit: stim.Circuit) -> bool:
@@ -57,10 +79,10 @@ def _is_sound(circuit: stim.Circuit) -> bool:
     return True
 
 
-def _graph_distance(circuit: stim.Circuit) -> float:
-    """0 if the errors do not split into edges."""
+def _graph_distance(circuit: stim.Circuit) -> float | None:
+    """Exact, as it is for any graph. None if the errors do not split into edges."""
     parts = ParsedDem(error_model(circuit, "The circuit")).decomposition
-    return find_distance(parts.parts).upper_bound if parts.matchable else 0
+    return find_distance(parts.parts, steps=math.inf).lower_bound if parts.matchable else None
 
 
 class _LocalForms:
@@ -74,7 +96,8 @@ class _LocalForms:
         model = ParsedDem(dem).model
         self._atoms, self._known = model.num_atoms, first_new
         symptoms = sp.hstack([model.detectors, model.observables]).T
-        measurements = gf2.matrix_of(map(gf2.ones, _parities(circuit)), circuit.num_measurements)
+        records = Records.of(circuit)
+        measurements = sp.vstack([records.detectors, records.observables])
         self._rows = sp.hstack([symptoms, measurements], format="csr")
         self._new = range(first_new, circuit.num_detectors)
         known = model.detectors[:, :first_new]
@@ -84,7 +107,7 @@ class _LocalForms:
         self._weights = np.append(np.ones(self._atoms), np.full(circuit.num_measurements, 1e-6))
 
     def find(self) -> list[list[int]]:
-        """The measurements of each new detector."""
+        """The measurements of each new detector for which a local form is found."""
         rng, moves = np.random.default_rng(0), self._rows[: self._known]
         found = list(self._rows[self._new].toarray())
         observables = list(self._rows[self._new.stop :].toarray())
@@ -105,7 +128,12 @@ class _LocalForms:
                     starts = product, gf2.flags_of(cleared, len(order))[np.argsort(order)]
                     ends = (self._descend(start, moves) for start in starts)
                     found[index] = min(found[index], *ends, key=self._extent)
-        return [np.flatnonzero(vector[self._atoms :]).tolist() for vector in found]
+        sizes = [np.count_nonzero(vector) for vector in found]
+        declared = np.diff(moves.indptr)
+        # With no detector to go by, the new ones are held to their own kind.
+        most = _LOCAL_FACTOR * (declared.max() if self._known else np.median(sizes))
+        local = (vector for vector, size in zip(found, sizes, strict=True) if size <= most)
+        return [np.flatnonzero(vector[self._atoms :]).tolist() for vector in local]
 
     def _descend(self, vector: NDArray[np.uint8], moves: sp.csr_array) -> NDArray[np.uint8]:
         vector = vector.copy()
@@ -120,18 +148,3 @@ class _LocalForms:
         """In a small code a logical operator has few atoms too, but they span every round."""
         times = self._times[(vector[: self._atoms] > 0) & (self._degrees > 0)]
         return float(self._weights @ vector * (1 + (times.var() if len(times) else 0)))
-
-
-def _parities(circuit: stim.Circuit) -> Iterator[int]:
-    """The measurements of each detector, then of each observable."""
-    count, observables = 0, [0] * circuit.num_observables
-    for line in unrolled(circuit):
-        if line.name in ("DETECTOR", "OBSERVABLE_INCLUDE"):
-            results = (t.value for t in line.targets_copy() if t.is_measurement_record_target)
-            parity = gf2.mask_of(count + back for back in results)
-            if line.name == "DETECTOR":
-                yield parity
-            else:
-                observables[int(line.gate_args_copy()[0])] ^= parity
-        count += line.num_measurements
-    yield from observables

@@ -14,7 +14,7 @@ def command(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Find the fewest faults that flip an observable unseen, and check the detectors."""
+    """Find the fewest faults that flip an observable unseen, and check noise and detectors."""
     from qecwitness.circuits.audit import distance
     from qecwitness.model.failures import EXIT_STATUSES
     from qecwitness.report.audit import print_audit

@@ -64,7 +64,7 @@ class Completions:
             return passed
         keys, bits = keys[passed], self._class_bits
         first = np.searchsorted(self._sorted, keys >> bits << bits)
-        # The entries differ, so if any of this syndrome has another class, one of its first two has.
+        # Entries differ, so if any of a syndrome has another class, one of its first two has.
         one, two = (self._sorted.take(first + k, mode="clip") ^ keys for k in (0, 1))
         return passed[((one != 0) & (one >> bits == 0)) | ((two != 0) & (two >> bits == 0))]
 

@@ -68,6 +68,10 @@ class Cover:
         lengths = (reach[:, ::2] + reach[:, 1::2]).min(axis=1)
         return ((r, n) for r, n in zip(roots.tolist(), lengths.tolist(), strict=True) if n < below)
 
+    def reach(self, root: int, limit: float) -> NDArray[np.float64]:
+        """How far each copy of each node is from the root's first; infinite past `limit`."""
+        return np.asarray(dijkstra(self._matrix, indices=2 * root, limit=limit))
+
     def loops(self, root: int) -> "Loops":
         return Loops(self, *dijkstra(self._matrix, indices=2 * root, return_predecessors=True))
 

@@ -108,12 +108,14 @@ class Enumeration:
     def _in_order(
         self, faults: Faults, branched: Faults, owners: NDArray[np.intp], atoms: NDArray[np.int32]
     ) -> NDArray[np.bool_]:
-        """Of a detector's atoms a logical takes its first, so none that comes earlier may follow."""
+        """Of a detector's atoms a logical takes its first, so no earlier one may follow."""
         new: NDArray[np.bool_] = self._rank.take(atoms) >= self._rank[faults[:, 0]].take(owners)
         for column in faults.T:
             new &= column.take(owners) != atoms
         if self._places is not None:
-            for taken, offsets in zip(faults.T[1:], branched.T * self._model.num_atoms, strict=True):
+            for taken, offsets in zip(
+                faults.T[1:], branched.T * self._model.num_atoms, strict=True
+            ):
                 least = self._places.take(offsets + taken).take(owners)
                 new &= self._places.take(offsets.take(owners) + atoms) >= least
         return new
@@ -127,7 +129,9 @@ class Enumeration:
         detectors, atoms = gather_rows(model.touching, np.arange(model.num_detectors))
         atoms = atoms[np.lexsort((-model.degrees[atoms], detectors))]
         places = np.full((model.num_detectors, model.num_atoms), 255, np.uint8)
-        places[detectors, atoms] = (np.arange(len(atoms)) - model.touching.indptr[detectors]).clip(max=255)
+        places[detectors, atoms] = (np.arange(len(atoms)) - model.touching.indptr[detectors]).clip(
+            max=255
+        )
         return places
 
     def _completions_of(self, weight: int) -> Completions | None:

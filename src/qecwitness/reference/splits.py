@@ -30,11 +30,17 @@ class Splits:
         self._model, self._distance = model, distance
         self._parts, self._of_atom = decomposition.parts, decomposition.of_atom
 
-    @cached_property
+    @property
     def lose_distance(self) -> bool:
+        return self.short_cut is not None
+
+    @cached_property
+    def short_cut(self) -> Fault | None:
+        """A lightest logical of parts, if it is lighter than the distance."""
         if not self._invented.any():
-            return False
-        return find_distance(self._parts, steps=np.inf).upper_bound < self._distance
+            return None
+        found = find_distance(self._parts, steps=np.inf)
+        return found.logical if found.upper_bound < self._distance else None
 
     @cached_property
     def _invented(self) -> np.ndarray:
