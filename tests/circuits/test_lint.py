@@ -7,6 +7,7 @@ import stim
 from models import cli, memory
 
 import qecwitness as qw
+from qecwitness.circuits.missing_detectors import keeping_the_graph
 
 END = "\nM(0.1) 9\nOBSERVABLE_INCLUDE(0) rec[-1]"
 
@@ -162,3 +163,10 @@ def test_a_detector_is_withheld_if_it_is_not_local():
     """)
     audit = qw.distance(wide)
     assert (audit.missing_detectors, len(audit.notes)) == ([], 1)
+
+
+def test_a_detector_that_spoils_the_graph_is_withheld_and_the_others_kept():
+    """With a third detector, the middle results of this chain are no longer edges."""
+    chain = "\n".join(f"DETECTOR rec[-{k}] rec[-{k + 1}]" for k in range(1, 7))
+    circuit = stim.Circuit(f"M(0.1) 7 0 1 2 3 4 5 6\n{chain}\nOBSERVABLE_INCLUDE(0) rec[-1]")
+    assert keeping_the_graph(circuit, [[3, 4], [0]]) == [[0]]

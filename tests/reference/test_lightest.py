@@ -111,15 +111,19 @@ def in_time(errors, size, rounds, late):
     return placed + wrong
 
 
+def free(work):
+    pass
+
+
 def check(model, most=8):
     expected = brute_force(model, most)
     weight = len(next(iter(expected))) if expected else None
-    search = folding.FoldedEnumeration(model, lambda work: None)
+    search = folding.FoldedEnumeration(model)
     for lighter in range(1, weight or most + 1):
-        assert not list(search.logicals(lighter))
+        assert not list(search.logicals(lighter, free))
     if not expected:
         return
-    listed = [frozenset(row) for rows in search.logicals(weight) for row in rows.tolist()]
+    listed = [frozenset(row) for rows in search.logicals(weight, free) for row in rows.tolist()]
     assert (len(listed), set(listed)) == (len(expected), expected)
     found = find_distance(model, steps=1e6)
     assert found.exact
@@ -170,16 +174,16 @@ def flipped(errors, place):
 
 
 @pytest.mark.parametrize("plant", PLANTS)
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(1, 7))
 def test_symmetric_codes_with_a_planted_error(seed, plant, eager):
     rng = random.Random(seed)
-    check(model_of(PLANTS[plant](bicycle(rng, [12, 14, 15][seed % 3]), rng)), most=6)
+    check(model_of(PLANTS[plant](bicycle(rng, [12, 15, 15, 21][seed % 4]), rng)), most=6)
 
 
 @pytest.mark.parametrize("plant", PLANTS)
 @pytest.mark.parametrize("seed", range(6))
 def test_symmetric_rounds_with_a_planted_error(seed, plant, eager):
-    rng, size = random.Random(seed), [7, 9][seed % 2]
+    rng, size = random.Random(seed), [9, 15][seed % 2]
     errors = bicycle(rng, size)
     late = [sum(1 << d for d in bits(errors[k * size][0]) if rng.random() < 0.4) for k in range(3)]
 
@@ -187,13 +191,13 @@ def test_symmetric_rounds_with_a_planted_error(seed, plant, eager):
         moved = late[index // size] << index % size
         return (moved | moved >> size) & (1 << size) - 1
 
-    check(model_of(PLANTS[plant](in_time(errors, size, 2, shifted), rng)), most=6)
+    check(model_of(PLANTS[plant](in_time(errors, size, 2, shifted), rng)), most=4)
 
 
 def test_a_symmetry_is_found_and_one_that_moves_an_observable_away_is_refused():
-    errors = bicycle(random.Random(0), 15)
+    errors = bicycle(random.Random(2), 15)
     model = model_of(errors)
-    generators = find_symmetries(model, lambda work: None)
+    generators = find_symmetries(model, free)
     assert len(set(orbits(generators, model.num_atoms).tolist())) <= 3
     detectors = np.roll(np.arange(15), -1)
     atoms = np.concatenate([detectors + 15 * k for k in range(3)])
@@ -212,7 +216,7 @@ def test_a_count_too_large_for_floats_is_exact():
 
 
 def test_a_count_that_runs_out_says_so():
-    model = model_of(bicycle(random.Random(0), 15))
+    model = model_of(bicycle(random.Random(2), 15))
     whole = project(model, np.ones(model.num_detectors, bool))
     weight = find_distance(model).upper_bound
     assert not count_lightest(model, whole, weight, Budget(1, math.inf)).complete

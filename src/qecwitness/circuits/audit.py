@@ -18,6 +18,7 @@ from qecwitness.model.locations import locate
 from qecwitness.model.target import Target, TargetLike, load_target
 from qecwitness.options import DistanceOptions
 from qecwitness.reference.distance import Budget, Distance, find_distance
+from qecwitness.reference.folding import FoldedEnumeration
 from qecwitness.reference.lightest import Lightest, count_lightest
 from qecwitness.reference.sector import find_sector
 
@@ -68,8 +69,14 @@ def distance(target: TargetLike, **given: Any) -> Audit:
     loaded = load_target(target, postselect=options.postselect_detectors_with_non_zero_4th_coord)
     model, circuit = loaded.model, loaded.circuit
     started, sector = time.monotonic(), find_sector(loaded.unheralded)
+    enumeration = FoldedEnumeration(sector.model)
     found = find_distance(
-        loaded.unheralded, sector=sector, steps=math.inf, seconds=options.seconds, seed=options.seed
+        loaded.unheralded,
+        sector=sector,
+        enumeration=enumeration,
+        steps=math.inf,
+        seconds=options.seconds,
+        seed=options.seed,
     )
     took = time.monotonic() - started
     atoms = _atoms(loaded, found.logical or ())
@@ -81,15 +88,15 @@ def distance(target: TargetLike, **given: Any) -> Audit:
     )
     lints, unchecked = lint(loaded, found, options)
     status, sentences = _judge(options, found, lints)
-    lightest, gates, uncounted = None, None, []
+    lightest, gates, uncounted = None, None, list[str]()
     if found.exact and found.logical:
         # Unless it is asked for, or something is to be blamed, counting must not be the long part.
         wanted = options.thorough or found.upper_bound < (options.expect or 0)
-        seconds = options.seconds - took
+        seconds = options.seconds - (time.monotonic() - started)
         if not wanted:
             seconds = min(seconds, max(_LEAST_COUNTING_SECONDS, _COUNTING_FACTOR * took))
         lightest = count_lightest(
-            loaded.unheralded, sector, len(found.logical), Budget(math.inf, seconds)
+            loaded.unheralded, sector, len(found.logical), Budget(math.inf, seconds), enumeration
         )
         gates, uncounted = _blame(loaded, lightest, wanted)
     return Audit(

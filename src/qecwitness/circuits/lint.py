@@ -14,6 +14,7 @@ from qecwitness.reference.distance import Distance
 from qecwitness.reference.splits import Splits
 
 _MOST_LISTED = 100
+_MOST_TERMS = 8  # a redundant check gives a sum over every round
 
 LintKind = Literal[
     "noiseless-two-qubit-gate",
@@ -79,7 +80,7 @@ def lint(target: Target, found: Distance, options: DistanceOptions) -> tuple[lis
     suspects: dict[LintKind, Sequence[object]] = {
         "duplicate-detector": _sums(redundant.duplicates),
         "dependent-detector": _sums(redundant.dependent),
-        "unused-measurement": records.unused if records else (),
+        "unused-measurement": records.unused.tolist() if records else (),
         "decomposition": _short_cut(target, found),
         **dict(_noise(target, options)),
     }
@@ -102,7 +103,11 @@ def _noise(target: Target, options: DistanceOptions) -> Iterator[tuple[LintKind,
 
 
 def _sums(terms: dict[int, list[int]]) -> list[str]:
-    return [f"D{d} = " + " + ".join(f"D{other}" for other in some) for d, some in terms.items()]
+    def written(some: list[int]) -> str:
+        more = [f"{len(some) - _MOST_TERMS:,} more"] * (len(some) > _MOST_TERMS)
+        return " + ".join([*(f"D{detector}" for detector in some[:_MOST_TERMS]), *more])
+
+    return [f"D{detector} = {written(some)}" for detector, some in terms.items()]
 
 
 def _short_cut(target: Target, found: Distance) -> Sequence[object]:

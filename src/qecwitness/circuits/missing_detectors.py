@@ -39,8 +39,8 @@ def missing_detectors(
     missing = circuit.missing_detectors()
     if not len(missing):
         return [], notes
-    local = sorted(_LocalForms(circuit + missing, circuit.num_detectors).find())
-    suggested = _harmless(circuit, local)
+    local = sorted(_LocalForms(circuit + missing, circuit.num_detectors).find(thorough))
+    suggested = keeping_the_graph(circuit, local)
     if withheld := len(missing) - len(suggested):
         notes.append(
             f"{withheld:,} more detectors could be declared, but no local form was found for them "
@@ -49,7 +49,7 @@ def missing_detectors(
     return suggested, notes
 
 
-def _harmless(circuit: stim.Circuit, parities: list[list[int]]) -> list[list[int]]:
+def keeping_the_graph(circuit: stim.Circuit, parities: list[list[int]]) -> list[list[int]]:
     """Those that are proved, together, to leave the matching graph's distance no lower."""
     before = _graph_distance(circuit) if parities else None
     if before is None:  # there is no graph to harm, and no detector lowers the true distance
@@ -106,13 +106,13 @@ class _LocalForms:
         # Measurements only break ties.
         self._weights = np.append(np.ones(self._atoms), np.full(circuit.num_measurements, 1e-6))
 
-    def find(self) -> list[list[int]]:
+    def find(self, thorough: bool) -> list[list[int]]:
         """The measurements of each new detector for which a local form is found."""
         rng, moves = np.random.default_rng(0), self._rows[: self._known]
         found = list(self._rows[self._new].toarray())
         observables = list(self._rows[self._new.stop :].toarray())
         attempts = _MOST_WORK / (1 + self._atoms * self._known * len(found))
-        for attempt in range(min(_MOST_ATTEMPTS, round(attempts))):
+        for attempt in range(min(_MOST_ATTEMPTS, max(round(attempts), thorough))):
             # An atom that lost a detector flips fewer of the others, so it makes a bad pivot.
             order = np.argsort(self._degrees + rng.random(self._atoms) * (1 + attempt % 3))
             order = np.append(np.arange(self._atoms, len(self._weights)), order)

@@ -54,7 +54,7 @@ class Completions:
             self._sorted = ordered[np.append(True, ordered[1:] != ordered[:-1])]
             batches = iter([self._sorted])
         for some in batches:
-            np.bitwise_or.at(self._bloom, self._places(some), self._marks(some))
+            self._mark(self._places(some), self._marks(some))
 
     def hopeful(self, keys: _Keys) -> NDArray[np.intp]:
         """The positions of all keys that one of the faults may match in syndrome but not class."""
@@ -67,6 +67,13 @@ class Completions:
         # Entries differ, so if any of a syndrome has another class, one of its first two has.
         one, two = (self._sorted.take(first + k, mode="clip") ^ keys for k in (0, 1))
         return passed[((one != 0) & (one >> bits == 0)) | ((two != 0) & (two >> bits == 0))]
+
+    def _mark(self, places: NDArray[np.int64], marks: _Keys) -> None:
+        """Of two writes to one word only one holds, so the other is made again."""
+        while len(places):
+            self._bloom[places] |= marks
+            lost = self._bloom.take(places) & marks != marks
+            places, marks = places[lost], marks[lost]
 
     def _places(self, keys: _Keys) -> NDArray[np.int64]:
         return (keys >> self._shift).view(np.int64)

@@ -84,24 +84,35 @@ def find_distance(
     model: FaultModel,
     *,
     sector: Sector | None = None,
+    enumeration: FoldedEnumeration | None = None,
     steps: float = QUICK_STEPS,
     seconds: float = math.inf,
     seed: int = 0,
 ) -> Distance:
-    """Exact where the model or its sector is graphlike, or the budget is enough to enumerate."""
+    """Exact where the model or its sector is graphlike, or the budget is enough to enumerate.
+
+    Give the sector's `enumeration` to use it again afterwards.
+    """
     distance = Distance()
     budget, rng = Budget(steps, seconds), np.random.default_rng(seed)
     try:
         sector = sector or find_sector(model)
-        _bound(sector, distance, budget, rng)
+        _bound(sector, enumeration or FoldedEnumeration(sector.model), distance, budget, rng)
         if not distance.exact:
-            _bound(project(model, np.ones(model.num_detectors, bool)), distance, budget, rng)
+            whole = project(model, np.ones(model.num_detectors, bool))
+            _bound(whole, FoldedEnumeration(whole.model), distance, budget, rng)
     except Undecided:
         pass
     return distance
 
 
-def _bound(sector: Sector, distance: Distance, budget: Budget, rng: np.random.Generator) -> None:
+def _bound(
+    sector: Sector,
+    enumeration: FoldedEnumeration,
+    distance: Distance,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> None:
     """Raises the lower bound to the sector's own distance, and offers its pure logicals."""
     model, pure = sector.model, np.flatnonzero(sector.pure >= 0)
     relaxed = Distance(lower_bound=distance.lower_bound)
@@ -146,11 +157,10 @@ def _bound(sector: Sector, distance: Distance, budget: Budget, rng: np.random.Ge
         budget.spend(steps)
         draw_for(steps if enumerated < QUICK_STEPS / 6 else steps / 4)
 
-    enumeration = FoldedEnumeration(model, spend)
     with suppress(_BoundsMet):
         while True:
             draw_for(QUICK_STEPS / 20)
-            found = next(enumeration.logicals(int(relaxed.lower_bound)), None)
+            found = next(enumeration.logicals(int(relaxed.lower_bound), spend), None)
             offer(None if found is None else as_fault(found[0]))
             relaxed.lower_bound += found is None
             if relaxed.lower_bound > min(model.num_atoms, model.num_detectors + 1):

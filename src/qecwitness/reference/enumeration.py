@@ -19,7 +19,7 @@ from qecwitness.reference.completions import Completions, Keys
 from qecwitness.reference.growth import Growth, combined
 from qecwitness.reference.symmetry import FaultSet, Permutation, find_symmetries, orbits
 
-_MOST_COMPLETIONS = 1 << 25  # of one weight; they take about 100 MB, and two seconds to list
+_MOST_COMPLETIONS = 1 << 25  # of one weight; they take about 100 MB, and a second or two to list
 _MOST_PLACES = 1 << 25  # bytes; a larger model finds a logical in more orders than one
 _SYMMETRY_WORK = 2000  # roughly what the search for symmetries costs, for each atom
 

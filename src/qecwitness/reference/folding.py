@@ -41,14 +41,18 @@ def _timelike(model: FaultModel, edges: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 class FoldedEnumeration:
-    """An `Enumeration` that works in the folded model while that is nearly as strong."""
+    """An `Enumeration` that works in the folded model while that is nearly as strong.
 
-    def __init__(self, model: FaultModel, spend: Callable[[int], None]) -> None:
-        self._model, self._spend, self._folded = model, spend, fold(model)
+    It keeps what it has worked out, so a count can go on from where the distance was found.
+    """
+
+    def __init__(self, model: FaultModel) -> None:
+        self._model = model
         self._images: dict[int, list[Faults]] = {}  # by weight, once they are all known
 
-    def logicals(self, weight: int) -> Iterator[Faults]:
+    def logicals(self, weight: int, spend: Callable[[int], None]) -> Iterator[Faults]:
         """Each logical of this weight once, in batches, given that there is no lighter one."""
+        self._charge = spend
         # Lifting tries every atom in each place that the image leaves free, so few may be.
         too_light = range(1, weight - weight // _WEIGHT_PER_FREE_ATOM)
         useless = self._folded.model.num_atoms == self._model.num_atoms
@@ -72,6 +76,13 @@ class FoldedEnumeration:
             batches.append(images)
             yield images
         self._images[weight] = batches
+
+    def _spend(self, faults: int) -> None:
+        self._charge(faults)
+
+    @cached_property
+    def _folded(self) -> Sector:
+        return fold(self._model)
 
     @cached_property
     def _symmetries(self) -> tuple[list[Permutation], list[Permutation]]:

@@ -1,6 +1,7 @@
 """Counts the lightest logical operators, and how many of them pass through given atoms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -47,24 +48,32 @@ class Lightest(ABC):
         """How many hold at least one of these atoms."""
 
 
-def count_lightest(model: FaultModel, sector: Sector, distance: int, effort: Effort) -> Lightest:
+def count_lightest(
+    model: FaultModel,
+    sector: Sector,
+    distance: int,
+    effort: Effort,
+    enumeration: FoldedEnumeration | None = None,
+) -> Lightest:
     """Given the exact distance. Counts in the sector if each of its atoms is one of the model's.
 
     A Y error then does not make a second logical beside that with the X error in its place.
     """
     if (sector.pure < 0).any():
-        sector = project(model, np.ones(model.num_detectors, bool))
-    kind = _Loops if sector.graphlike and distance > 1 else _Listed
-    return kind(sector.model, distance, effort)
+        sector, enumeration = project(model, np.ones(model.num_detectors, bool)), None
+    if sector.graphlike and distance > 1:
+        return _Loops(sector.model, distance, effort)
+    enumeration = enumeration or FoldedEnumeration(sector.model)
+    logicals = enumeration.logicals(distance, lambda work: effort.spend(work / FAULTS_PER_STEP))
+    return _Listed(sector.model, distance, logicals)
 
 
 class _Listed(Lightest):
-    def __init__(self, model: FaultModel, distance: int, effort: Effort) -> None:
-        enumeration = FoldedEnumeration(model, lambda work: effort.spend(work / FAULTS_PER_STEP))
+    def __init__(self, model: FaultModel, distance: int, found: Iterator[Faults]) -> None:
         batches: list[Faults] = [np.zeros((0, distance), np.int32)]
         complete, room = False, _MOST_LISTED
         with suppress(Undecided):
-            for logicals in enumeration.logicals(distance):
+            for logicals in found:
                 batches.append(logicals)
                 if (room := room - len(logicals)) < 0:
                     raise Undecided

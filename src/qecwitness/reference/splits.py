@@ -45,7 +45,8 @@ class Splits:
     @cached_property
     def _invented(self) -> np.ndarray:
         """The parts that are no error by themselves. Any logical that is too short holds one."""
-        return ~np.isin(self._parts.symptom_hashes, self._model.symptom_hashes)
+        parts, errors = self._parts.symptom_hashes, np.sort(self._model.symptom_hashes)
+        return np.asarray(errors.take(np.searchsorted(errors, parts), mode="clip") != parts)
 
     def beside(self, fault: Fault, observable: int, effort: Effort) -> BadSplit | None:
         """The shortest such logical that flips the observable and passes a part of the fault."""

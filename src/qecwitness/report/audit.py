@@ -7,6 +7,7 @@ from qecwitness.model.faults import Atom
 from qecwitness.report.console import STYLES, print_rows, say
 
 _MOST_SHOWN = 10  # so that it fits on a screen
+_LONGEST_INLINE = 20  # characters of an item that shares its line
 
 
 def print_audit(audit: Audit) -> None:
@@ -50,7 +51,8 @@ def _gate_line(gate: RankedGate, total: int) -> str:
 
 
 def _lint_lines(lint: Lint) -> str:
-    return f"{lint.kind}: {lint.message}\n{_some(lint.items, ', ', lint.count)}"
+    between = "\n" if max(map(len, lint.items)) > _LONGEST_INLINE else ", "
+    return f"{lint.kind}: {lint.message}\n{_some(lint.items, between, lint.count)}"
 
 
 def _some(items: list[str], between: str, count: int | None = None) -> str:
