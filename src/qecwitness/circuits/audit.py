@@ -87,7 +87,7 @@ def distance(target: TargetLike, **given: Any) -> Audit:
         missing_detectors(compacted(circuit)[0], options.thorough) if circuit else (None, [])
     )
     lints, unchecked = lint(loaded, found, options)
-    status, sentences = _judge(options, found, lints)
+    status, sentences = _against(options, found, lints)
     lightest, gates, uncounted = None, None, list[str]()
     if found.exact and found.logical:
         # Unless it is asked for, or something is to be blamed, counting must not be the long part.
@@ -121,7 +121,7 @@ def distance(target: TargetLike, **given: Any) -> Audit:
     )
 
 
-def _judge(
+def _against(
     options: DistanceOptions, found: Distance, lints: list[Lint]
 ) -> tuple[Status | None, list[str]]:
     expected = options.expect
