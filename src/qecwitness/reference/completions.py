@@ -66,7 +66,8 @@ class Completions:
         first = np.searchsorted(self._sorted, keys >> bits << bits)
         # Entries differ, so if any of a syndrome has another class, one of its first two has.
         one, two = (self._sorted.take(first + k, mode="clip") ^ keys for k in (0, 1))
-        return passed[((one != 0) & (one >> bits == 0)) | ((two != 0) & (two >> bits == 0))]
+        other_class = ((one != 0) & (one >> bits == 0)) | ((two != 0) & (two >> bits == 0))
+        return passed.compress(other_class)
 
     def _mark(self, places: NDArray[np.int64], marks: _Keys) -> None:
         """Of two writes to one word only one holds, so the other is made again."""
@@ -79,7 +80,8 @@ class Completions:
         return (keys >> self._shift).view(np.int64)
 
     def _marks(self, keys: _Keys) -> _Keys:
-        return _MARKS.take((keys >> self._class_bits).view(np.int64) & (len(_MARKS) - 1))
+        marks: _Keys = _MARKS.take((keys >> self._class_bits).view(np.int64) & (len(_MARKS) - 1))
+        return marks
 
 
 def _sums(keys: _Keys, weight: int) -> Iterator[_Keys]:

@@ -172,7 +172,7 @@ class _Loops(Lightest):
 
     def by_atom(self) -> NDArray[np.float64]:
         ways, counts = self._ways(np.ones(self.model.num_atoms)), np.zeros(self.model.num_atoms)
-        onward = np.ones(len(ways[-1]))
+        onward: NDArray[Any] = np.ones(len(ways[-1]))
         for layer, before in zip(self._layers[::-1], ways[-2::-1], strict=True):
             after = onward[layer.targets]
             counts += np.bincount(layer.atoms, before[layer.sources] * after, len(counts))

@@ -46,7 +46,7 @@ class Splits:
     def _invented(self) -> np.ndarray:
         """The parts that are no error by themselves. Any logical that is too short holds one."""
         parts, errors = self._parts.symptom_hashes, np.sort(self._model.symptom_hashes)
-        return np.asarray(errors.take(np.searchsorted(errors, parts), mode="clip") != parts)
+        return np.asarray(np.searchsorted(errors, parts) == np.searchsorted(errors, parts, "right"))
 
     def beside(self, fault: Fault, observable: int, effort: Effort) -> BadSplit | None:
         """The shortest such logical that flips the observable and passes a part of the fault."""
