@@ -7,7 +7,7 @@ import runpy
 
 import pytest
 import stim
-from gadget_brute_force import lightest_for_correction, lightest_for_preparation
+from gadget_brute_force import TooManyCoins, lightest_for_correction, lightest_for_preparation
 from models import ROOT
 
 import qecwitness as qw
@@ -97,4 +97,8 @@ def test_mutants_of_a_good_correction(seed, tmp_path):
     gadget = runpy.run_path(tmp_path / "mutant.py")["gadget"]
     strict = (seed + seed // len(GADGET_OPERATORS)) % 2 == 1
     by_budget = (lightest_for_correction(gadget.run, gadget.code, t, strict, 9) for t in (0, 1))
-    assert lightest(gadget, 1, strict) == next(filter(math.isfinite, by_budget), math.inf)
+    try:
+        expected = next(filter(math.isfinite, by_budget), math.inf)
+    except TooManyCoins:
+        pytest.skip("too many random results for brute force")
+    assert lightest(gadget, 1, strict) == expected

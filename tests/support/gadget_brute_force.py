@@ -10,6 +10,10 @@ class TooLong(BaseException):
     pass
 
 
+class TooManyCoins(Exception):
+    pass
+
+
 class Noisy:
     """Takes each choice from `script`, then the first option; and lists the scripts not taken."""
 
@@ -70,8 +74,10 @@ class Noisy:
 
 def outcomes(run, simulator, budget):
     """The answer or exception, the state and the faults used, of every run."""
-    scripts = [[]]
+    scripts, coins = [[]], 0
     while scripts:
+        if (coins := coins + (not budget)) > 64:
+            raise TooManyCoins
         q = Noisy(simulator.copy(), scripts.pop(), budget)
         try:
             answer = run(q)
