@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qecwitness.gadgets.definition import Gadget as Gadget
     from qecwitness.model import families as families
     from qecwitness.model.codes import Code as Code
+    from qecwitness.model.matrices import CheckMatrix as CheckMatrix
     from qecwitness.mutation import mutate as mutate
     from qecwitness.pipelines.definition import Pipeline as Pipeline
     from qecwitness.report.assertion import assert_correct as assert_correct
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `qecwitness --help` and the worker start quickly.
 _HOMES = {
+    "CheckMatrix": "model.matrices",
     "Code": "model.codes",
     "Gadget": "gadgets.definition",
     "InconclusiveError": "errors",

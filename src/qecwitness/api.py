@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from qecwitness.decoders.conformance import run_conformance
 from qecwitness.decoders.process import (
-    DEFAULT_DECODER,
     SeveralDecoders,
     decoder_program,
     decoder_programs,
@@ -19,11 +18,19 @@ from qecwitness.model.failures import Failure
 from qecwitness.options import RUNNING_OPTIONS, Options, RateOptions
 from qecwitness.search.campaign import run_campaign
 from qecwitness.search.driver import Observer
-from qecwitness.search.results import Results, Run
+from qecwitness.search.results import Finding, Results, Run
 from qecwitness.search.subject import Subject
 from qecwitness.search.witness import ReplayRequest, load_witness, not_a_witness
 from qecwitness.search.witness_replay import replay_witness
-from qecwitness.targets import KINDS, Entry, is_stim, name_targets, portable_entries, script_of
+from qecwitness.targets import (
+    KINDS,
+    Entry,
+    default_decoder,
+    is_stim,
+    name_targets,
+    portable_entries,
+    script_of,
+)
 
 if TYPE_CHECKING:
     from qecwitness.rates.results import Rate, Rates
@@ -66,7 +73,7 @@ def campaign(
             return Results(runs=[run])
         except SeveralDecoders as error:
             programs = error.programs
-    entries = portable_entries(named, programs or decoder_programs(DEFAULT_DECODER, chosen.python))
+    entries = portable_entries(named, programs, chosen)
     return run_campaign(list(entries), chosen, script_of, observer)
 
 
@@ -108,9 +115,7 @@ def compare(
         require_positive("scale", scale)
     rate_options, named = RateOptions(**own), name_targets(targets)
     chosen = Options(seconds=rate_options.seconds, **options)
-    programs = decoder_programs(decoders, chosen.python) or decoder_programs(
-        DEFAULT_DECODER, chosen.python
-    )
+    programs = decoder_programs(decoders, chosen.python)
     run, results = (
         RateRun(chosen, rate_options, scales, decoder_witnesses(witnesses), progress),
         Rates(),
@@ -119,15 +124,17 @@ def compare(
         if not (isinstance(target, InputError) or is_stim(target)):
             try:
                 given = replace(chosen, max_weight=rate_options.max_weight)
-                with Entry(name, target, *programs[: bool(decoders)]).open(given) as subject:
+                with Entry(name, target, *programs[:1]).open(given) as subject:
                     results.rates += gadget_rates(subject, name, rate_options, scales, progress)
                 continue
             except InputError as error:
                 target = error
-        found = run.run(name, target, programs)
+        found = run.run(
+            name, target, programs or decoder_programs(default_decoder(target), chosen.python)
+        )
         results.rates += found.rates
         results.comparisons += found.comparisons
-    if not results.rates or (len(named) == len(programs) == 1 and results.rates[0].error):
+    if not results.rates or (len(named) == 1 and not programs[1:] and results.rates[0].error):
         raise InputError(results.rates[0].error if results.rates else "Give at least one target.")
     results.suppression = list(suppression(results.rates))
     return results
@@ -143,7 +150,7 @@ def rate(target: Any, decoder: object = None, *, scale: float = 1.0, **options: 
 
 
 def replay(
-    witness: str | os.PathLike[str],
+    witness: str | os.PathLike[str] | Finding,
     subject: object = None,
     *,
     python: Any = None,
@@ -154,7 +161,7 @@ def replay(
     """Runs the witness's calls again, and returns the failure, or None if there is none now.
 
     Args:
-        witness: the path of a witness file.
+        witness: a finding, or the path of a witness file.
         subject: the decoder, pipeline or gadget to run. By default, what the witness names.
         python: the interpreter to run it under.
         deadline: the seconds after which an input counts as a hang.
@@ -162,7 +169,15 @@ def replay(
         announce: told which code is about to run, before it does.
     """
     require_positive("deadline", deadline)
-    loaded = load_witness(path := Path(witness))
+    if not isinstance(witness, Finding):
+        loaded = load_witness(path := Path(witness))
+    elif witness.source:
+        loaded, path = witness.source.witness, Path(witness.witness or "The finding")
+        subject = witness.source.code if subject is None else subject
+    elif witness.witness:
+        loaded = load_witness(path := Path(witness.witness))
+    else:
+        raise InputError("The finding was read from results, and has no witness file.")
     kind = type(subject) if isinstance(subject, Subject) else KINDS.get(loaded.subject)
     if kind is None or kind.kind != loaded.subject:
         raise not_a_witness(path, f"it is about a {loaded.subject!r}, and that was not given")

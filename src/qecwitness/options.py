@@ -3,7 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from qecwitness.errors import InputError, require_positive
 
@@ -28,7 +28,19 @@ class _Shared:
     postselect_detectors_with_non_zero_4th_coord: Annotated[
         bool, Help("Discard shots that light such a detector, as sinter does.")
     ] = False
+    logicals: Annotated[Any, Help("A matrix file's logical operators. [default: none]", "FILE")] = (
+        None
+    )
+    prior: Annotated[
+        float | None, Help("The chance of each of its columns. [default: 0.01]", "P")
+    ] = None
     seed: Annotated[int, Help("Seeds the search.", "N")] = 0
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        """The keywords of `load_target`."""
+        postselect = self.postselect_detectors_with_non_zero_4th_coord
+        return {"postselect": postselect, "logicals": self.logicals, "prior": self.prior}
 
     def __post_init__(self) -> None:
         for name in ("seconds", "replays", "workers", "deadline", "memory_gb", "expect"):
@@ -60,6 +72,10 @@ class Options(_Shared):
         None
     )
     reference_python: Annotated[Any, Help("Run the reference under this Python.", "EXE")] = None
+    returns: Annotated[
+        Literal["flips", "columns"] | None, Help("What `decode` gives, if its length fits both.")
+    ] = None
+    baseline: Annotated[Any, Help("Accepted witnesses, whose problems fail no run.", "DIR")] = None
     first: Annotated[bool, Help("Stop at the first finding.")] = False
     max_weight: Annotated[int | None, Help("The weight that must be corrected.", "W")] = None
     strict: Annotated[
@@ -77,6 +93,20 @@ class Options(_Shared):
     queries: Annotated[Any, Help("Save a pipeline's solver queries as SMT-LIB.", "DIR")] = None
     overtime: bool = False
     out: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.returns not in (None, "flips", "columns"):
+            raise InputError(f"returns={self.returns!r}: give 'flips' or 'columns'.")
+        if self.baseline is not None and not os.path.isdir(self.baseline):
+            raise InputError(f"baseline={os.fspath(self.baseline)!r} is no folder. Check the path.")
+        # A new witness among the accepted ones would be accepted by the next run.
+        if (
+            self.baseline
+            and self.out
+            and os.path.realpath(self.out) == os.path.realpath(self.baseline)
+        ):
+            object.__setattr__(self, "out", os.path.join(self.out, "new"))
 
     @property
     def time_limit(self) -> float:
@@ -120,6 +150,16 @@ class RateOptions:
 
 RUNNING_OPTIONS = (
     "postselect_detectors_with_non_zero_4th_coord",
-    *("python", "deadline", "memory_gb", "workers", "cluster", "seed"),
+    *(
+        "logicals",
+        "prior",
+        "returns",
+        "python",
+        "deadline",
+        "memory_gb",
+        "workers",
+        "cluster",
+        "seed",
+    ),
 )
 """The fields of `Options` that `rate` takes."""

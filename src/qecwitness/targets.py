@@ -16,7 +16,8 @@ from qecwitness.decoders.subject import DecoderSubject
 from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.gadgets.process import QASM_SUFFIXES, program_of
 from qecwitness.gadgets.subject import GadgetSubject
-from qecwitness.model.target import SUFFIXES, Target, parse_stim, read_stim_text
+from qecwitness.model.matrices import MATRIX_SUFFIXES
+from qecwitness.model.target import SUFFIXES, is_model, load_target, parse_stim, read_stim_text
 from qecwitness.options import Options
 from qecwitness.pipelines.process import OtherKind
 from qecwitness.pipelines.subject import PipelineSubject
@@ -58,7 +59,7 @@ class Entry:
         if isinstance(target, StimText):
             target = parse_stim(*target, self.name or "")
         if is_stim(target):
-            decoder = self.decoder or decoder_program(DEFAULT_DECODER, options.python)
+            decoder = self.decoder or decoder_program(default_decoder(target), options.python)
             return DecoderSubject.load(target, decoder, options, self.name)
         if self.decoder or options.reference:
             raise InputError(f"{target} decodes by itself. Leave out --decoder and --reference.")
@@ -96,6 +97,11 @@ class Entry:
         return b"".join([repr(self).encode(), *(program.source for program in programs)])
 
 
+def default_decoder(target: Any) -> str:
+    """A `sinter.Task` may name its own."""
+    return getattr(target, "decoder", None) or DEFAULT_DECODER
+
+
 def open_control(target: Any, options: Options) -> PipelineSubject | GadgetSubject:
     """A guess from the file's text only chooses which kind is tried first."""
     program = program_of(target, options.python)
@@ -113,7 +119,7 @@ def is_stim(target: object) -> bool:
         return not (
             name.endswith((".py", *QASM_SUFFIXES)) or name.rpartition(":")[0].endswith(".py")
         )
-    return isinstance(target, stim.Circuit | stim.DetectorErrorModel | Target)
+    return is_model(target)
 
 
 def name_targets(targets: Any) -> dict[str, Any]:
@@ -135,25 +141,31 @@ def name_targets(targets: Any) -> dict[str, Any]:
                 if not any(part.startswith(".") for part in path.relative_to(target).parts)
             }
             empty = InputError(
-                f"{target} holds no .stim, .dem or .qasm file. Name a folder that does."
+                f"{target} holds no circuit, model or matrix. Name a folder that does."
             )
             named |= files or {os.fspath(target): empty}
     return named
 
 
-def portable_entries(named: dict[str, Any], decoders: list[Program]) -> Iterator[Entry]:
+def portable_entries(
+    named: dict[str, Any], decoders: list[Program], options: Options
+) -> Iterator[Entry]:
     """Each circuit with each decoder, and each other target once, in forms for any worker."""
     for name, target in named.items():
+        each = decoders or [decoder_program(default_decoder(target), options.python)]
         try:
-            if isinstance(target, str | os.PathLike) and is_stim(target):
+            is_path = isinstance(target, str | os.PathLike)
+            if is_path and is_stim(target) and Path(target).suffix.lower() not in MATRIX_SUFFIXES:
                 target = StimText(read_stim_text(Path(target)), Path(target).suffix)
-            elif is_stim(target):
+            elif isinstance(target, stim.Circuit | stim.DetectorErrorModel):
                 target = StimText(
                     str(target), ".stim" if isinstance(target, stim.Circuit) else ".dem"
                 )
+            elif is_stim(target):
+                target = load_target(target, name=name, **options.loading)
             elif not isinstance(target, InputError | Subject):
                 target = program_of(target)
         except InputError as error:
             target = error
         decodes = isinstance(target, Program | Subject)
-        yield from (Entry(name, target, decoder) for decoder in ([None] if decodes else decoders))
+        yield from (Entry(name, target, decoder) for decoder in ([None] if decodes else each))

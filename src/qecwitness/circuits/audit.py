@@ -51,7 +51,7 @@ class Audit(Struct, kw_only=True):
 def distance(target: TargetLike, **given: Any) -> Audit:
     """The fewest faults that flip an observable unseen, or bounds. See `DistanceOptions`."""
     options = DistanceOptions(**given)
-    loaded = load_target(target, postselect=options.postselect_detectors_with_non_zero_4th_coord)
+    loaded = load_target(target, **options.loading)
     model, circuit = loaded.model, loaded.circuit
     found = find_distance(
         loaded.unheralded, steps=math.inf, seconds=options.seconds, seed=options.seed

@@ -21,7 +21,7 @@ def command(
         list[str] | None,
         Argument(
             metavar="[TARGET]...",
-            help="A .stim circuit, a .dem, a .qasm preparation, a folder of them, or a pipeline "
+            help="A .stim circuit, a .dem, a check matrix, a .qasm file, a folder, or a pipeline "
             "or gadget as file.py:name. With none, the decoder runs the conformance suite.",
         ),
     ] = None,
@@ -78,7 +78,8 @@ def _rate_command(results: "Results", decoders: list[str], options: dict[str, An
     target = max(priced)[1]
     pairs = [("--decoder", decoder) for decoder in decoders]
     pairs += [("--witness", witness) for _, name, witness in priced if name == target]
-    pairs += [("--python", str(options["python"]))] * bool(options["python"])
+    shared = ("python", "logicals", "prior", "returns")
+    pairs += [(f"--{name}", str(options[name])) for name in shared if options[name]]
     postselect = "postselect_detectors_with_non_zero_4th_coord"
     flags = [f"--{postselect.replace('_', '-')}"] * options[postselect]
     return ["qecwitness", "rate", target, *(word for pair in pairs for word in pair), *flags]

@@ -46,7 +46,7 @@ class Explainer:
 
     def instability(self, alone: int, better: Preference) -> DecoderFailure:
         message = (
-            f"The decoder answers this shot with {_class_text(alone)} when it is fresh, "
+            f"The decoder answers this shot with {self._class_text(alone)} when it is fresh, "
             f"and with {self._decision()[0]} here."
         )
         return self.failure(Problem("unstable"), message, *better)
@@ -56,7 +56,7 @@ class Explainer:
         whom = reference.label if reference and not self._subject.rewrite else None
         message = (
             f"The decoder disagrees with {whom or 'itself on an equivalent model'}, and that is "
-            f"no tie: {_class_text(better.flips)} is {better.reason}."
+            f"no tie: {self._class_text(better.flips)} is {better.reason}."
         )
         return self.failure(Problem("mismatch"), message, other)
 
@@ -94,13 +94,19 @@ class Explainer:
         failure.fault = [a.as_json() for a in (*map(model.atom, calls.fault), *model.certain)]
         failure.syndrome = set_bits(model.syndromes(stack_faults([calls.fault]))[0])
         lit = str(Atom(tuple(failure.syndrome), ())) or "no detection events"
+        if target.is_matrix:
+            lit = f"rows {' '.join(map(str, failure.syndrome))}" if failure.syndrome else "no row"
+            for atom, described in zip(calls.fault, failure.fault, strict=False):
+                described["column"] = target.column_of(atom)
         mutated, (decision, result) = (
             isinstance(outcome, Answer) and outcome.mutated,
             self._decision(),
         )
         failure.path = [
             Step("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
-            Step("decision", decision, _class_text(right) + f" ({why})" * bool(why), not mutated),
+            Step(
+                "decision", decision, self._class_text(right) + f" ({why})" * bool(why), not mutated
+            ),
             Step("logical result", result, "preserved"),
         ]
         if calls.shots > 6:
@@ -111,19 +117,21 @@ class Explainer:
             failure.details["Calls"] = "\n".join(f"decode {batch}" for batch in shots)
         return failure
 
+    def _named(self, flips: int) -> str:
+        """A classical code has an observable for each column."""
+        target = self._subject.stim_target
+        if target.is_matrix and target.model.num_observables == target.dem.num_errors:
+            return "columns " + " ".join(map(str, ones(flips)))
+        return " ".join(f"L{k}" for k in ones(flips))
+
+    def _class_text(self, flips: int) -> str:
+        return f"flip {self._named(flips)}" if flips else "no flip"
+
     def _decision(self) -> tuple[str, str]:
         """With its logical result."""
         outcome = self._outcome
         if isinstance(outcome, Ending) or outcome.flips is None:
             return outcome.message if isinstance(outcome, Ending) else "discard", "no recovery"
         residual = outcome.flips ^ self.truth
-        result = f"logical error on {_observables(residual)}" if residual else "preserved"
-        return _class_text(outcome.flips), result
-
-
-def _observables(flips: int) -> str:
-    return " ".join(f"L{k}" for k in ones(flips))
-
-
-def _class_text(flips: int) -> str:
-    return f"flip {_observables(flips)}" if flips else "no flip"
+        result = f"logical error on {self._named(residual)}" if residual else "preserved"
+        return self._class_text(outcome.flips), result

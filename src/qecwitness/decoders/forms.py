@@ -25,7 +25,7 @@ def adapt(compiled: Any, text: str, detectors: int, observables: int, scratch: s
     else:
         raise Refusal(
             f"Given the model, it returned {type(compiled).__name__}, "
-            "not a function of one detector vector."
+            "not a function of one detector vector or an object with a decode method."
         )
     return form(compiled, text, detectors, observables, scratch)
 
@@ -39,26 +39,27 @@ class Adapter:
         self.compiled, self.text, self.scratch = compiled, text, scratch
         self.detectors, self.observables = detectors, observables
 
-    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
-        """Packed predictions, and for each shot whether it was discarded or overwritten."""
+    def decode(self, shots: Any) -> tuple[Any, ...]:
+        """Packed predictions, and for each shot whether it was discarded or overwritten, and
+        perhaps whether its correction leaves the syndrome unexplained."""
         given = shots.copy()
         output = self.compiled.decode_shots_bit_packed(bit_packed_detection_event_data=given)
-        return (*self.check_packed(output, len(shots)), _changed_rows(given, shots))
+        return (*self.check_packed(output, len(shots)), changed_rows(given, shots))
 
     def check_packed(self, output: Any, shots: int) -> tuple[Any, Any]:
         width = (self.observables + 7) // 8
         if output is None:
             raise BadAnswer("unhandled", "returned None")
         if not isinstance(output, np.ndarray):
-            raise _malformed("returned a", f"{type(output).__name__}, not a NumPy array")
+            raise malformed("returned a", f"{type(output).__name__}, not a NumPy array")
         if output.dtype != np.uint8:
-            raise _malformed("returned dtype", f"{output.dtype}, not uint8")
+            raise malformed("returned dtype", f"{output.dtype}, not uint8")
         if output.shape not in ((shots, width), (shots, width + 1)):
-            raise _malformed("returned shape", f"{output.shape}, not {(shots, width)}")
+            raise malformed("returned shape", f"{output.shape}, not {(shots, width)}")
         discarded = output[:, width:].any(axis=1)
         used = self.observables % 8
         if used and ((output[:, width - 1] >> used != 0) & ~discarded).any():
-            raise _malformed("set padding bits past its", f"{self.observables} observables")
+            raise malformed("set padding bits past its", f"{self.observables} observables")
         return output[:, :width], discarded
 
 
@@ -67,7 +68,7 @@ class FileAdapter(Adapter):
 
     calling = "files"
 
-    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
+    def decode(self, shots: Any) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             folder = pathlib.Path(name)
             model, events, answers = (folder / n for n in ("model.dem", "in.b8", "out.b8"))
@@ -88,7 +89,7 @@ class FileAdapter(Adapter):
             output = np.fromfile(answers, np.uint8)
         # sinter reads no discard flag from a file, so a byte more for each shot is no such flag.
         if len(output) != (size := len(shots) * ((self.observables + 7) // 8)):
-            raise _malformed("wrote", f"{len(output)} bytes for {len(shots)} shots, not {size}")
+            raise malformed("wrote", f"{len(output)} bytes for {len(shots)} shots, not {size}")
         return (*self.check_packed(output.reshape(len(shots), -1), len(shots)), False)
 
 
@@ -97,21 +98,21 @@ class FunctionAdapter(Adapter):
 
     calling = "function"
 
-    def decode(self, shots: Any) -> tuple[Any, Any, Any]:
+    def decode(self, shots: Any) -> tuple[Any, ...]:
         events = np.unpackbits(shots, axis=1, count=self.detectors, bitorder="little")
         given = events.copy()
         flips = np.empty((len(shots), self.observables))
         for index, vector in enumerate(given):
             flips[index] = self.answer(vector)
         if not ((flips == 0) | (flips == 1)).all():
-            raise _malformed("returned values other than", "0 and 1")
+            raise malformed("returned values other than", "0 and 1")
         packed = np.packbits(flips.astype(bool), axis=1, bitorder="little")
-        return packed, False, _changed_rows(given, events)
+        return packed, False, changed_rows(given, events)
 
     def answer(self, vector: Any) -> Any:
-        flips = _numbers(self.compiled(vector))
+        flips = as_numbers(self.compiled(vector))
         if flips.shape != (self.observables,):
-            raise _malformed("returned shape", f"{flips.shape}, not {(self.observables,)}")
+            raise malformed("returned shape", f"{flips.shape}, not {(self.observables,)}")
         return flips
 
 
@@ -126,11 +127,11 @@ class CorrectionAdapter(FunctionAdapter):
 
     def answer(self, vector: Any) -> Any:
         unexplained = vector.copy()
-        chosen = _numbers(self.compiled.correct(vector))
+        chosen = as_numbers(self.compiled.correct(vector))
         if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
-            raise _malformed("returned a correction", "that is not a list of error indices")
+            raise malformed("returned a correction", "that is not a list of error indices")
         if ((chosen < 0) | (chosen >= len(self.errors))).any():
-            raise _malformed("returned an index outside", f"the model's {len(self.errors)} errors")
+            raise malformed("returned an index outside", f"the model's {len(self.errors)} errors")
         flips = np.zeros(self.observables, np.uint8)
         for index in chosen.tolist():
             for target in self.errors[index].targets_copy():
@@ -143,25 +144,25 @@ class CorrectionAdapter(FunctionAdapter):
         return flips
 
 
-def _numbers(output: Any) -> Any:
+def as_numbers(output: Any) -> Any:
     if output is None:
         raise BadAnswer("unhandled", "returned None")
     try:
         array = np.asarray(list(output) if isinstance(output, (set, frozenset)) else output)
     except ValueError:
-        raise _malformed("returned a", "ragged sequence") from None
+        raise malformed("returned a", "ragged sequence") from None
     if array.dtype.kind not in "biuf":
-        raise _malformed(
+        raise malformed(
             "returned a", f"{type(output).__name__} of dtype {array.dtype}, not numbers"
         )
     return array
 
 
-def _malformed(cause: str, particulars: str) -> BadAnswer:
+def malformed(cause: str, particulars: str) -> BadAnswer:
     return BadAnswer("malformed", cause, f"{cause} {particulars}")
 
 
-def _changed_rows(given: Any, original: Any) -> Any:
+def changed_rows(given: Any, original: Any) -> Any:
     if given.shape != original.shape:
         return True
     return False if np.array_equal(given, original) else (given != original).any(axis=1)

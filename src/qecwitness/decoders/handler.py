@@ -16,13 +16,17 @@ import stim
 
 from ..workers.errors import Declined, Refusal
 from ..workers.loading import load_object, load_program
-from .forms import Adapter, adapt
+from .forms import Adapter, adapt, as_numbers
+from .vectors import Columns, VectorAdapter, has_decode
+
+_OTHER_FORMS = ("decode_shots_bit_packed", "decode_via_files", "correct")
 
 
 class DecoderHandler:
     def __init__(self) -> None:
         self._found: Any = None
         self._decoder: Any = None
+        self._entry = "make"
         self._compiled: dict[int, Adapter] = {}
 
     def load(self, origin: str, key: str | None, **where: Any) -> str | list[str]:
@@ -37,17 +41,29 @@ class DecoderHandler:
             decoder = list(decoders.values())[keys.index(key)]
         if _is_sinter_decoder(decoder):
             self._decoder = decoder() if isinstance(decoder, type) else decoder
-            return "sinter-class" if isinstance(decoder, type) else "sinter"
-        if not callable(decoder):
-            raise TypeError(f"it is a {type(decoder).__name__}, not a decoder")
-        if _takes(decoder, 1) is False:
+            self._entry = "sinter-class" if isinstance(decoder, type) else "sinter"
+            return self._entry
+        takes_nothing = callable(decoder) and _takes(decoder, 1) is _takes(decoder, 2) is False
+        if isinstance(decoder, type) and has_decode(decoder) and takes_nothing:
+            self._decoder, self._entry = decoder(), "live-class"
+        elif not callable(decoder):
+            if isinstance(decoder, bytes) or not has_decode(decoder):
+                raise TypeError(f"it is a {type(decoder).__name__}, not a decoder")
+            self._decoder, self._entry = decoder, "live"
+        elif takes_nothing:
             signature = inspect.signature(decoder)
-            raise TypeError(f"it takes {signature}, and must take one argument, the model")
-        self._decoder = decoder
-        return "make"
+            raise TypeError(f"it takes {signature}, and must take the model, or checks and priors")
+        else:
+            self._decoder, self._entry = (
+                decoder,
+                "matrix" if _takes(decoder, 1) is False else "make",
+            )
+        return self._entry
 
-    def compile(self, text: str, slot: int, scratch: str) -> tuple[str, list[str]]:
-        """Returns how to call it, and the packages that it imported, which restarts can keep."""
+    def compile(
+        self, text: str, slot: int, scratch: str, is_matrix: bool, returns: str | None
+    ) -> tuple[str, str, list[str]]:
+        """Returns its form, and the packages that it imported, which restarts can keep."""
         before = set(sys.modules)
         try:
             dem = stim.DetectorErrorModel(text)
@@ -56,14 +72,36 @@ class DecoderHandler:
                 f"The decoder's Stim, {stim.__version__}, cannot read the model ({error}). "
                 "Upgrade Stim in its environment."
             ) from None
-        shape = dem.num_detectors, dem.num_observables
-        if not _is_sinter_decoder(self._decoder):
-            compiled = self._decoder(dem)
-        else:
-            compiled = self._compile_sinter(dem)
-        self._compiled[slot] = adapt(compiled, text, *shape, scratch)
+
+        def adapted(entry: str) -> Adapter:
+            compiled = self._build(entry, dem)
+            from_model = entry in ("make", "sinter", "sinter-class") and not is_matrix
+            # A function that was made from a model answers with flips.
+            gives_vectors = not from_model if callable(compiled) else has_decode(compiled)
+            if gives_vectors and not any(hasattr(compiled, name) for name in _OTHER_FORMS):
+                return VectorAdapter(compiled, dem, returns)
+            return adapt(compiled, text, dem.num_detectors, dem.num_observables, scratch)
+
+        entry = self._entry
+        try:
+            self._compiled[slot] = adapted(entry)
+        except Exception:
+            # Only a call tells whether one argument is for the model, the checks or a syndrome.
+            others = ["checks"] * is_matrix + ["live"] if entry == "make" else []
+            entry = next((other for other in others if _answers(adapted, other, dem)), "")
+            if not entry:
+                raise
+            self._compiled[slot] = adapted(entry)
         imported = [name for name in list(sys.modules) if name not in before and "." not in name]
-        return self._compiled[slot].calling, imported
+        return entry, self._compiled[slot].calling, imported
+
+    def _build(self, entry: str, dem: stim.DetectorErrorModel) -> Any:
+        if entry in ("matrix", "checks"):
+            columns = Columns(dem)
+            return self._decoder(columns.checks, *[columns.priors] * (entry == "matrix"))
+        if entry == "make":
+            return self._decoder(dem)
+        return self._decoder if entry in ("live", "live-class") else self._compile_sinter(dem)
 
     def _compile_sinter(self, dem: stim.DetectorErrorModel) -> Any:
         if not hasattr(self._decoder, "compile_decoder_for_dem"):
@@ -80,12 +118,23 @@ class DecoderHandler:
 
     def decode(self, shots: Any, slot: int) -> dict[str, Any]:
         flips, *masks = self._compiled[slot].decode(shots)
-        discarded, mutated = (np.broadcast_to(mask, len(shots)) for mask in masks)
-        return {"flips": flips, "discarded": discarded, "mutated": mutated}
+        discarded, mutated, invalid = (np.broadcast_to(m, len(shots)) for m in [*masks, False][:3])
+        return {"flips": flips, "discarded": discarded, "mutated": mutated, "invalid": invalid}
 
     def release(self) -> None:
         self._compiled.clear()
         self._found = self._decoder = None
+
+
+def _answers(adapted: Any, entry: str, dem: stim.DetectorErrorModel) -> bool:
+    """Whether the decoder, taken this way, gives a vector for the empty syndrome."""
+    try:
+        adapter = adapted(entry)
+        shape = [1] * (adapter.calling == "decode_batch") + [dem.num_detectors]
+        answer = getattr(adapter.compiled, adapter.calling)(np.zeros(shape, np.uint8))
+        return bool(as_numbers(answer).ndim)
+    except Exception:
+        return False
 
 
 def _built_in(name: str, sinter_folder: str) -> Any:

@@ -23,7 +23,7 @@ DEFAULT_DECODER = "pymatching"
 
 
 def decoder_program(decoder: object, python: Any = None) -> Program:
-    """From a name as the command line takes it, a `sinter.Decoder` or a `make(dem)`."""
+    """From a name as the command line takes it, or an object."""
     if isinstance(decoder, Program):
         return replace(decoder, python=python or decoder.python)
     if isinstance(decoder, str | os.PathLike):
@@ -40,7 +40,9 @@ def decoder_programs(decoders: object, python: Any = None) -> list[Program]:
     """From none, one, a list, or a dictionary whose keys label its decoders."""
     if isinstance(decoders, Mapping):
         return [replace(decoder_program(d, python), label=str(k)) for k, d in decoders.items()]
-    if isinstance(decoders, Iterable) and not isinstance(decoders, str):
+    if isinstance(decoders, Iterable) and not (
+        isinstance(decoders, str) or hasattr(decoders, "decode")
+    ):
         return [decoder_program(decoder, python) for decoder in decoders]
     return [] if decoders is None else [decoder_program(decoders, python)]
 
@@ -90,16 +92,26 @@ class DecoderProcess(ProgramProcess):
     handler = "_qecwitness.decoders.handler:DecoderHandler"
     entry, calling = "make", "function"
 
-    def compile(self, dem_text: str, *, slot: int = 0, deadline: float = math.inf) -> None:
+    def compile(
+        self,
+        dem_text: str,
+        *,
+        slot: int = 0,
+        deadline: float = math.inf,
+        is_matrix: bool = False,
+        returns: str | None = None,
+    ) -> None:
         """Compiles a model. Those in different slots stay alive side by side."""
         if not self._used:
             self.restart(deadline)
-        self.calling, imported = self.call(
+        self.entry, self.calling, imported = self.call(
             "compile",
             "load",
             deadline=deadline,
             text=dem_text,
             slot=slot,
+            is_matrix=is_matrix,
+            returns=returns,
             scratch=self._worker.scratch,
         )
         self._late_imports += imported
@@ -128,6 +140,8 @@ class DecoderProcess(ProgramProcess):
             self._import(deadline)
 
     def _refusal(self, error: Unloadable) -> str:
+        if self.imported and not error.missing:
+            return f"decoder={self.program.label!r} cannot be used: {error.why}."
         remedy = (
             "Name a sinter decoder such as pymatching, a trained policy's folder, or file.py:name "
             "or module:name of a sinter.Decoder or a make(dem) function."

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _TIES = "differing answers that are ties"
 _UNSTABLE, _MISMATCH, _MUTATES = Problem("unstable"), Problem("mismatch"), Problem("mutates-input")
+_INVALID = Problem("invalid-correction")
 _MOST_CACHED_RULINGS = 200_000  # about 60 MB
 
 
@@ -62,7 +63,13 @@ class DecoderReplayer(Replayer):
             for slot, text in enumerate(
                 [self._rewrite.model] if self._rewrite else self.subject.models
             ):
-                self.process.compile(text, slot=slot, deadline=deadline)
+                self.process.compile(
+                    text,
+                    slot=slot,
+                    deadline=deadline,
+                    is_matrix=target.is_matrix,
+                    returns=self.subject.options.returns,
+                )
         except (SeveralDecoders, UnsupportedModelError) as error:
             raise InputError(f"The reference: {error}") if self._is_reference else error from None
         except Ending as error:
@@ -108,7 +115,9 @@ class DecoderReplayer(Replayer):
     def review(self, review: Review) -> None:
         faults, answers = review.faults, review.replies.answers
         flips, discarded = answers["flips"], answers["discarded"]
-        decided = review.replies.answered & ~discarded
+        invalid = answers["invalid"]  # past the promise, a heuristic may fairly not converge
+        decided = review.replies.answered & ~discarded & ~invalid
+        review.suspect(_INVALID, review.promised(invalid))
         review.wrong = decided & _differ(flips, self.subject.model.flips(faults))
         review.suspect(_MUTATES, np.flatnonzero(answers["mutated"]))
 
@@ -125,6 +134,7 @@ class DecoderReplayer(Replayer):
             self._compare_repeats(review, decided)
         if self.reference:
             self._compare_with_reference(self.reference, review, decided)
+        review.wrong |= invalid
 
     def _compare_repeats(self, review: Review, decided: NDArray[np.bool_]) -> None:
         shots, earlier = np.flatnonzero(decided), np.zeros(len(decided), np.intp)
@@ -145,7 +155,8 @@ class DecoderReplayer(Replayer):
         review.outcome.counts["inputs that the reference decoder failed on"] = len(theirs.endings)
         review.settled &= theirs.concluded
         if theirs.answers:
-            comparable = decided & theirs.answered & ~theirs.answers["discarded"]
+            comparable = decided & theirs.answered
+            comparable &= ~(theirs.answers["discarded"] | theirs.answers["invalid"])
             if self.subject.rewrite:  # on heavy faults, a heuristic may fairly depend on the order
                 comparable &= fault_weights(review.faults) <= self.subject.promise + 1
             self._compare(review, _MISMATCH, theirs.answers["flips"], comparable)
@@ -206,6 +217,10 @@ class DecoderReplayer(Replayer):
         explain = Explainer(self.subject, calls, Answer(answer, bool(reply["mutated"])))
         if reply["mutated"]:
             yield explain.failure(_MUTATES, "The decoder changed the array that it was given.")
+        if reply["invalid"]:
+            if self.subject.promises(fault):
+                yield explain.failure(_INVALID, "The decoder's correction has another syndrome.")
+            return
         if calls.against_alone and answer is not None:
             if fault not in self._alone or problem is None:
                 self._alone[fault] = _class_of(self.play(Calls.single(fault)))

@@ -22,7 +22,7 @@ _TEMPLATES = jinja2.Environment(
 def script_text(witness: Witness, path: Path) -> str:
     """It exits 0 once the decoder behaves. Users' text enters it only as string literals."""
     if witness.subject != "decoder":
-        raise InputError(f"{path} is a pipeline's witness; only a decoder's has a script.")
+        raise InputError(f"{path} is a {witness.subject}'s witness; only a decoder's has a script.")
     case = read_case(witness, path)
     if not case.decoder.name:
         raise InputError(f"{path} came from an object with no importable name, so has no script.")

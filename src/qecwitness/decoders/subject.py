@@ -21,6 +21,7 @@ from qecwitness.decoders.witness import (
     Rewrite,
     Symptom,
     atoms_of,
+    is_about,
     read_calls,
     read_case,
 )
@@ -68,12 +69,12 @@ class DecoderSubject(Subject):
     @classmethod
     def load(cls, source: TargetLike, decoder: Program, options: Options, name: str | None) -> Self:
         """The decoder's process starts up while the target loads."""
-        started, postselect = time.time(), options.postselect_detectors_with_non_zero_4th_coord
+        started = time.time()
         with ExitStack() as stack:
             process = None
             if not options.cluster:
                 process = stack.enter_context(DecoderProcess(decoder, options.memory_gb))
-            subject = cls(load_target(source, name=name, postselect=postselect), decoder, options)
+            subject = cls(load_target(source, name=name, **options.loading), decoder, options)
             subject.started, subject.process, subject.resources = started, process, stack.pop_all()
         return subject
 
@@ -140,6 +141,16 @@ class DecoderSubject(Subject):
         super().remark_on(run, extras)
         run.promised_erasures = self.erasures
 
+    @property
+    def code(self) -> Program:
+        return self.decoder
+
+    def likeness(self, witness: Witness, path: Path) -> int:
+        """Of several decoders on one target, each has its own witnesses."""
+        if not (super().likeness(witness, path) or is_about(witness, path, self.stim_target)):
+            return 0
+        return 1 + (Path(read_case(witness, path).decoder.label).name == Path(self.label).name)
+
     def case(self, calls: Calls, failure: Failure) -> dict[str, Any]:
         assert isinstance(failure, DecoderFailure) and failure.decoder
         target, options, faults = self.stim_target, self.options, calls.faults
@@ -165,6 +176,8 @@ class DecoderSubject(Subject):
             shut_down=calls.shut_down,
             tested_model=len(self.before),
             models=self.models,
+            is_matrix=target.is_matrix,
+            returns=options.returns,
             circuit=None if target.circuit is None else str(target.circuit),
         )
         return dict(msgspec.to_builtins(case))
@@ -182,6 +195,7 @@ class DecoderSubject(Subject):
         options = Options(
             reference=reference,
             strict=case.strict,
+            returns=case.returns,
             deadline=request.deadline or case.deadline,
             memory_gb=case.memory_gb,
         )

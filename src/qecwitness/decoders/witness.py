@@ -10,12 +10,18 @@ from msgspec import Struct
 
 from qecwitness.decoders.process import DecoderProcess, decoder_program
 from qecwitness.errors import InputError
-from qecwitness.files import read_text_file
 from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Atom, stack_faults
 from qecwitness.model.target import Target, parse_stim
 from qecwitness.search.calls import Calls
-from qecwitness.search.witness import Limit, ReplayRequest, Witness, load_witness, not_a_witness
+from qecwitness.search.witness import (
+    Limit,
+    ReplayRequest,
+    Witness,
+    load_witness,
+    not_a_witness,
+    witnesses_in,
+)
 from qecwitness.workers.program import Program
 
 
@@ -33,8 +39,12 @@ class NamedDecoder(Struct):
     name: str | None
     python: str | None = None
     key: str | None = None
-    entry: Literal["make", "sinter", "sinter-class"] = "make"
-    calling: Literal["function", "packed", "files", "correction"] = "function"
+    entry: Literal["make", "sinter", "sinter-class", "live", "live-class", "matrix", "checks"] = (
+        "make"
+    )
+    calling: Literal[
+        "function", "packed", "files", "correction", "decode", "decode_batch", "__call__"
+    ] = "function"
 
     @classmethod
     def of(cls, process: DecoderProcess) -> Self:
@@ -77,6 +87,8 @@ class DecoderCase(Struct, kw_only=True):
     models: list[str]
     rewrite: Rewrite | None = None
     circuit: str | None = None
+    is_matrix: bool = False
+    returns: Literal["flips", "columns"] | None = None
 
 
 def atoms_of(failure: Failure) -> list[Atom]:
@@ -104,7 +116,7 @@ def read_calls(case: DecoderCase, name: str, path: Path) -> tuple[Target, Calls]
     dem = models[case.tested_model]
     if not all(0 <= d < dem.num_detectors for d in (*case.heralds, *case.postselected)):
         raise not_a_witness(path, "a herald or post-selected detector is not in its model")
-    target = Target(name, dem, None, case.postselected, case.heralds)
+    target = Target(name, dem, None, case.postselected, case.heralds, case.is_matrix)
     if case.rewrite:
         parse_stim(case.rewrite.model, ".dem", f"The rewritten model in {path}")
         if sorted(case.rewrite.detectors) != list(range(target.model.num_detectors)):
@@ -132,23 +144,13 @@ def decoder_witnesses(places: Any) -> dict[str, Witness]:
     """By path, from files and folders. A folder's other JSON and subjects are passed over."""
     witnesses = {}
     for place in map(Path, [places] if isinstance(places, str | os.PathLike) else places):
-        for path in sorted(place.glob("*.json")) if place.is_dir() else [place]:
-            if path == place or _may_be_witness(path):
-                witness = load_witness(path)
-                if witness.subject == "decoder":
-                    read_case(witness, path)
-                    witnesses[str(path)] = witness
-                elif path == place:
-                    raise InputError(
-                        f"{path} is about a {witness.subject}. Give witnesses of a decoder."
-                    )
+        found = witnesses_in(place) if place.is_dir() else {place: load_witness(place)}
+        for path, witness in found.items():
+            if witness.subject == "decoder":
+                read_case(witness, path)
+                witnesses[str(path)] = witness
+            elif path == place:
+                raise InputError(
+                    f"{path} is about a {witness.subject}. Give witnesses of a decoder."
+                )
     return witnesses
-
-
-def _may_be_witness(file: Path) -> bool:
-    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
-    try:
-        content = msgspec.json.decode(read_text_file(file))
-    except (msgspec.DecodeError, RecursionError):
-        return True
-    return isinstance(content, dict) and "case" in content

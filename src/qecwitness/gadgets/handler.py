@@ -12,6 +12,7 @@ from qecwitness.gadgets.findings import Lines, located, to_failure
 from qecwitness.gadgets.playback import Played
 from qecwitness.gadgets.sampling import Sampler
 from qecwitness.gadgets.survey import Focus, Share, Surveyor
+from qecwitness.model.failures import Problem
 from qecwitness.pipelines.handler import load_definition, place_of
 from qecwitness.tracing.sources import watch_lines
 
@@ -34,11 +35,18 @@ class GadgetHandler:
         }
 
     def survey(
-        self, promise: int, share: tuple[int, int], focus: list[int], watched: bool, **search: Any
+        self,
+        promise: int,
+        share: tuple[int, int],
+        focus: list[int],
+        watched: bool,
+        known: list[Any],
+        **search: Any,
     ) -> dict[str, Any]:
         """With `watched`, the progress file always holds the fault that is being run."""
         surveyor, before, caveats = self._surveyor, self._surveyor.runs, []
         data, surveyor.promise = surveyor.rule.data, promise
+        surveyor.known = {Problem(*problem) for problem in known}
         if watched:
             surveyor.watch(lambda fault: np.array(fault, np.int64).tofile(self._progress))
         sites = Focus(frozenset(focus), data, search["seed"]) if focus else Share(*share, data)

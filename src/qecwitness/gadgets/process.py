@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qecwitness.errors import InputError
+from qecwitness.errors import MissingExtraError
 from qecwitness.pipelines.process import ControlProcess, control_program
 from qecwitness.workers.endings import Ending
 from qecwitness.workers.program import Program
@@ -24,9 +24,7 @@ def program_of(target: Any, python: Any = None) -> Program:
     try:
         from qecwitness.gadgets.qasm import gadget_of
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"OpenQASM needs the qasm extra ({error.name} is missing). Install qecwitness[qasm]."
-        ) from None
+        raise MissingExtraError("qasm", error.name) from None
     program = control_program(gadget_of(target), python)
     return replace(program, label=path or "circuit", name=os.path.abspath(path) if path else None)
 

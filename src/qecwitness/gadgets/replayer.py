@@ -77,7 +77,7 @@ class GadgetReplayer(Replayer):
             except Ending as error:
                 found = [] if first.out_of_memory else [[error.problem, self.process.last_fault()]]
                 reply = {"found": found, "complete": False, "caveats": [], "runs": 0}
-        self._refuted = bool(reply["found"])
+        self._refuted = any(Problem(*p) not in self.subject.known for p, _ in reply["found"])
         if is_share and not reply["complete"]:
             self._hopeless = search["weight"]
         return Outcome(
@@ -101,6 +101,7 @@ class GadgetReplayer(Replayer):
         self.history.append(np.zeros((0, 1), np.int32))
         self.history[1:], self.live = [], False
         limits = {"promise": self.subject.promise, "seconds": seconds, "stall": self.deadline}
+        search["known"] = sorted(self.subject.known)
         reply = self.process.run("survey", seconds + _DEADLINES * self.deadline, **limits, **search)
         self.live = True
         return reply

@@ -32,7 +32,7 @@ class Surveys(Strategy):
         self._gave_up = self._refuted = False
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:
-        self._refuted |= bool(outcome.suspects)
+        self._refuted |= any(s.problem not in self._subject.known for s in outcome.suspects)
         self._gave_up |= unit.completes_weight is not None and not outcome.complete
 
     def propose(self, size: int, rng: np.random.Generator) -> Draw | None:

@@ -68,6 +68,7 @@ class Surveyor:
         self.gadget, self.rule, self.promise = gadget, Rule(gadget, strict), 0
         self.plan, self.memory = Plan(), Memory(gadget.run)
         self.on_run: Callable[[list[int]], None] | None = None
+        self.known: set[Problem] = set()
         self._walker: Walker | None = None
         self._proofs: dict[int, Proof] = {}
         self._straight: Straight | Literal[False] | None = None
@@ -160,7 +161,8 @@ class Surveyor:
         for tried in [earlier] * bool(earlier) + [atoms, fault]:
             if (shown := self.play(tried).problem) == problem or (shown and tried is fault):
                 found[shown or problem] = found[problem] = tried
-                self._until = min(self._until, time.monotonic() + _AFTER_A_FINDING)
+                if problem not in self.known:
+                    self._until = min(self._until, time.monotonic() + _AFTER_A_FINDING)
                 return True
         return False
 

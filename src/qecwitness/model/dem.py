@@ -58,7 +58,7 @@ class ParsedDem:
         whole = self._parts_of_line @ self._parts
         whole.data &= 1
         whole.eliminate_zeros()
-        self.model, self._error_of_atom, _ = self._merge(
+        self.model, self.error_of_atom, _ = self._merge(
             self._shifted(whole, self._lines, self._shifts), self._written[self._lines]
         )
 
@@ -71,7 +71,7 @@ class ParsedDem:
         )
         kept = part_of >= 0
         of_error = parity_matrix(errors[kept], part_of[kept], (len(self._lines), parts.num_atoms))
-        return Decomposition(parts, of_error[self._error_of_atom])
+        return Decomposition(parts, of_error[self.error_of_atom])
 
     def _tokenize(self, text: str) -> tuple[NDArray[np.float64], sp.csr_array, sp.csr_array]:
         """For error lines as written: probabilities, targets of each part, parts of each line."""

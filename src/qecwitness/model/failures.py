@@ -1,8 +1,13 @@
 """The kinds of finding, and the record of a failure, which every kind of subject shares."""
 
-from typing import Any, Literal, NamedTuple
+import importlib
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Stage = Literal["extraction", "register", "decoder", "recovery", "gadget"]
 Kind = Literal[
@@ -34,6 +39,11 @@ class Problem(NamedTuple):
     cause: str = ""
 
 
+def notebook_html(shown: object) -> str:
+    """Only Jupyter asks for it, so the reports that lie above this module are imported late."""
+    return str(importlib.import_module("qecwitness.report.notebook").as_html(shown))
+
+
 class Step(Struct, frozen=True):
     """One value on the repair path beside the reference's, as text for people to read."""
 
@@ -51,7 +61,7 @@ class Failure(Struct, kw_only=True):
         cause: tells problems of one kind and stage apart, such as an exception's type and line.
         fault: the atoms, such as `{"detectors", "observables"}` or `{"pauli", "qubit"}`.
         where: for each atom, its place in the circuit as text; empty if there is no circuit.
-        syndrome: the detectors or checks that the fault really flips.
+        syndrome: the detectors or checks that the fault really flips, of `num_detectors` in all.
         path: the repair path beside the reference's. The first divergent step is marked.
         details: further labelled facts to show, such as a bug class or source lines.
     """
@@ -63,8 +73,25 @@ class Failure(Struct, kw_only=True):
     fault: list[dict[str, Any]] = []
     where: list[str] = []
     syndrome: list[int] = []
+    num_detectors: int | None = None
     path: list[Step] = []
     details: dict[str, str] = {}
+
+    def __repr__(self) -> str:
+        size = f"{self.kind} at weight {len(self.fault)}"
+        return f"<{type(self).__name__} {size}: {self.message:.100}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
+
+    @property
+    def detection_events(self) -> "NDArray[np.uint8]":
+        """The syndrome as a decoder gets it: a 0 or 1 for each detector, row or check."""
+        import numpy as np
+
+        events = np.zeros(self.num_detectors or max(self.syndrome, default=-1) + 1, np.uint8)
+        events[self.syndrome] = 1
+        return events
 
     @property
     def problem(self) -> Problem:

@@ -1,7 +1,9 @@
 """Loads a `.stim` circuit or a `.dem` as something to test a decoder on."""
 
+import hashlib
 import os
 import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +18,15 @@ from qecwitness.files import read_text_file
 from qecwitness.model import limits
 from qecwitness.model.circuits import compacted
 from qecwitness.model.dem import Decomposition, ParsedDem
-from qecwitness.model.faults import FaultModel, Faults, Parities
+from qecwitness.model.faults import FaultModel, Faults, Parities, set_bits
 from qecwitness.model.heralds import Differences, Heralds
+from qecwitness.model.matrices import MATRIX_SUFFIXES, CheckMatrix, read_check_matrix
 
-TargetLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorErrorModel | Target"
+TargetLike: TypeAlias = Any
+"""A path, a Stim circuit or model, a `CheckMatrix`, a `sinter.Task` or a `Target`."""
 
 _PARSERS = {".stim": stim.Circuit, ".dem": stim.DetectorErrorModel}
-SUFFIXES = tuple(_PARSERS)
+SUFFIXES = (*_PARSERS, *MATRIX_SUFFIXES)
 _MOST_CHECKED_ERRORS = 20_000  # the check then takes under a tenth of a second
 # Stim lists the detectors and observables at fault far down in a long message.
 _CULPRIT = re.compile(r"^ +([DL]\d+)\b", re.MULTILINE)
@@ -38,6 +42,7 @@ class Target:
         model: its atoms.
         heralds: its heralded channels, if it has any. Without a circuit, they can be given.
         postselected: the detectors that, when lit, discard a shot.
+        is_matrix: it came from a check matrix, so its errors are called columns.
     """
 
     def __init__(
@@ -47,9 +52,10 @@ class Target:
         circuit: stim.Circuit | None = None,
         postselected: Sequence[int] = (),
         heralds: Sequence[int] = (),
+        is_matrix: bool = False,
     ) -> None:
         limits.check_size(dem, name)
-        self.name, self.dem, self.circuit = name, dem, circuit
+        self.name, self.dem, self.circuit, self.is_matrix = name, dem, circuit, is_matrix
         self._parsed = ParsedDem(dem)
         self.model, self.postselected = self._parsed.model, list(postselected)
         self.heralds: Heralds | None = None
@@ -61,6 +67,10 @@ class Target:
     @property
     def decomposition(self) -> Decomposition:
         return self._parsed.decomposition
+
+    def column_of(self, atom: int) -> int:
+        """Of equal columns, the first."""
+        return int(self._parsed.error_of_atom[atom])
 
     @cached_property
     def dem_text(self) -> str:
@@ -93,7 +103,12 @@ class Target:
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.heralds.detectors if self.heralds and self.circuit is None else ()
-        return Target, (self.name, self.dem, self.circuit, self.postselected, given)
+        return Target, (self.name, self.dem, self.circuit, self.postselected, given, self.is_matrix)
+
+    def __repr__(self) -> str:
+        """A campaign knows it again by this."""
+        digest = hashlib.sha256(f"{self.dem_text}{self.postselected}".encode()).hexdigest()
+        return f"<Target {self.name} {digest[:16]}>"
 
 
 def with_fourth_coordinate(
@@ -103,23 +118,52 @@ def with_fourth_coordinate(
     return sorted(d for d, at in dem.get_detector_coordinates(among).items() if any(at[3:4]))
 
 
-def load_target(source: TargetLike, *, name: str | None = None, postselect: bool = False) -> Target:
-    """Loads a file, circuit or model, and refuses one on which nothing could be tested."""
+def is_model(source: object) -> bool:
+    """Whether it is an object that `load_target` takes."""
+    kinds = stim.Circuit | stim.DetectorErrorModel | CheckMatrix | Target
+    return isinstance(source, kinds) or _is_task(source)
+
+
+def _is_task(source: object) -> bool:
+    return isinstance(source, getattr(sys.modules.get("sinter"), "Task", ()))
+
+
+def load_target(
+    source: TargetLike,
+    *,
+    name: str | None = None,
+    postselect: bool = False,
+    logicals: Any = None,
+    prior: float | None = None,
+) -> Target:
+    """Refuses one on which nothing could be tested. `logicals` and `prior` go with a matrix."""
     if isinstance(source, Target):
         return source
-    if isinstance(source, str | os.PathLike):
-        name = name or os.fspath(source)
-        source = read_stim_file(Path(source))
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    name = name or (os.fspath(source) if path else None)
+    if path and path.suffix.lower() in MATRIX_SUFFIXES:
+        source = read_check_matrix(path, logicals, prior)
+    elif logicals is not None or prior is not None:
+        raise InputError(f"{name or 'It'} is no matrix file. Leave out --logicals and --prior.")
+    elif path:
+        source = read_stim_file(path)
+    circuit, discarding = None, set[int]()
+    if _is_task(source):
+        source, discarding = _unpack_task(source, name := name or "task")
     if isinstance(source, stim.Circuit):
         name = name or "circuit"
         dem, circuit = error_model(source, name), source
+    elif isinstance(source, CheckMatrix):
+        name, dem = name or "matrix", source.as_model()
     elif isinstance(source, stim.DetectorErrorModel):
-        dem, circuit = source, None
+        name, dem = name or "model", source
     else:
-        raise InputError(f"target={source!r} is not a path, stim.Circuit or DetectorErrorModel.")
-    name = name or "model"
+        raise InputError(
+            f"target={source!r:.80} is not a path, a Stim circuit or model, or a CheckMatrix."
+        )
     limits.check_size(dem, name)
-    target = Target(name, dem, circuit, with_fourth_coordinate(dem) if postselect else ())
+    discarding.update(with_fourth_coordinate(dem) if postselect else ())
+    target = Target(name, dem, circuit, sorted(discarding), (), isinstance(source, CheckMatrix))
     if not target.model.num_observables:
         raise InputError(
             f"{target.name} has no observables, so no answer could be wrong. "
@@ -133,12 +177,33 @@ def load_target(source: TargetLike, *, name: str | None = None, postselect: bool
     return target
 
 
+def _unpack_task(task: Any, name: str) -> tuple[stim.Circuit, set[int]]:
+    """Its circuit, and the detectors that it post-selects on."""
+    circuit = task.circuit or read_stim_file(Path(task.circuit_path))
+    if np.any(task.postselected_observables_mask):
+        raise InputError(f"{name} post-selects on observables. Make detectors of those instead.")
+    if task.detector_error_model is not None:
+        own, given = (
+            ParsedDem(dem).model for dem in (error_model(circuit, name), task.detector_error_model)
+        )
+        chances = [m.probabilities[np.argsort(m.symptom_hashes)] for m in (own, given)]
+        if set(own.symptom_hashes) != set(given.symptom_hashes) or not np.allclose(
+            chances[0], chances[1], 1e-3, 0
+        ):
+            raise InputError(
+                f"{name} gives its decoder another model than its circuit's. Leave that model out, "
+                "and build the decoder from it yourself."
+            )
+    mask = task.postselection_mask
+    return circuit, set() if mask is None else set(set_bits(mask))
+
+
 def read_stim_text(path: Path) -> str:
     text = read_text_file(path)
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() not in _PARSERS:
         raise InputError(
             f"Cannot tell what {path} holds. Name a circuit *.stim, a detector error model *.dem, "
-            "and a pipeline file.py:name."
+            "a check matrix *.npz, *.mtx or *.alist, and a pipeline or gadget file.py:name."
         )
     return text
 

@@ -237,7 +237,7 @@ class RateWorker(Resident):
         if len(rows):
             answers = self._guarded(decoder, partial(self._answers, decoder, faults[rows]))
             differs = (answers["flips"] != self.subject.model.flips(faults[rows])).any(axis=1)
-            wrong[rows] = differs & ~answers["discarded"]
+            wrong[rows] = (differs | answers["invalid"]) & ~answers["discarded"]
             self._discards[decoder] += answers["discarded"].sum()
         return wrong
 

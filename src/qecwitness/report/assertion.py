@@ -20,7 +20,7 @@ from qecwitness.report import phrases
 from qecwitness.report.console import aligned, plain
 from qecwitness.search.results import Results, Run
 from qecwitness.search.witness import Witness, load_witness
-from qecwitness.targets import is_stim
+from qecwitness.targets import default_decoder, is_stim
 
 if TYPE_CHECKING:
     from qecwitness.rates.results import Rate
@@ -42,9 +42,8 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
     options = {"first": True, "workers": 1} | options
     chosen, runs, subjects = make_options(options), [], [target]
     if decodes := target is None or is_stim(target):
-        subjects = decoder_programs(decoder or DEFAULT_DECODER, chosen.python)
-        postselect = chosen.postselect_detectors_with_non_zero_4th_coord
-        target = None if target is None else load_target(target, postselect=postselect)
+        subjects = decoder_programs(decoder or default_decoder(target), chosen.python)
+        target = None if target is None else load_target(target, **chosen.loading)
     while subjects:
         subject = subjects.pop(0)
         label = getattr(
@@ -55,7 +54,10 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
         folder = Path(chosen.out or _default_folder(sys._getframe(1), label))
         here: dict[str, Any] = options | {"out": folder}
         try:
-            for problem in _saved_failures(folder, target, subject, chosen):
+            # With a baseline, the search decides what is new.
+            for problem in (
+                () if chosen.baseline else _saved_failures(folder, target, subject, chosen)
+            ):
                 raise AssertionError(problem)
             if target is None:
                 runs += conformance(subject, **here).runs

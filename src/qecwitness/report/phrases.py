@@ -24,6 +24,7 @@ def headline(run: Run) -> str:
     if run.unsupported or run.error:
         return "unsupported" if run.unsupported else "refused"
     found = count(len(run.findings), "finding") if run.findings else "nothing found"
+    found += f" ({len(run.known):,} known)" * bool(run.known)
     effort = f"{count(run.replays, 'replay')}, {run.seconds:.1f} s, seed {run.seed}"
     return f"{run.status}, {found} in {effort}"
 
@@ -38,6 +39,8 @@ def overall(results: Results) -> str:
 
 
 def atom_text(atom: dict[str, Any]) -> str:
+    if "column" in atom:
+        return f"column {atom['column']} (rows {' '.join(map(str, atom['detectors'])) or 'none'})"
     if "detectors" in atom:
         return str(Atom.from_json(atom))
     if "gate" in atom:
@@ -107,10 +110,16 @@ def summary_rows(run: Run) -> list[tuple[str, str]]:
         ("promise", promise),
         ("exhaustive", exhaustive),
         ("lowest failure", "none seen" if lowest is None else f"weight {lowest}"),
+        *baseline_rows(run),
         *(("coverage", f"{layer}: {a:,} of {b:,}") for layer, (a, b) in run.coverage.items()),
         *(("counted", f"{label}: {number:,}") for label, number in run.counts.items()),
         *(("note", note) for note in run.notes),
     ]
+
+
+def baseline_rows(run: Run) -> list[tuple[str, str]]:
+    known = [("known", f"{finding.kind}: {finding.message}") for finding in run.known]
+    return known + [("fixed", f"{path} now passes, and can be deleted.") for path in run.fixed]
 
 
 TABLE_HEADERS = [

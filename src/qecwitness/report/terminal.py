@@ -43,7 +43,10 @@ def print_results(results: Results) -> None:
                 print_failure(finding, phrases.title(run))
     print_table(phrases.TABLE_HEADERS, [phrases.table_row(run) for run in runs])
     for run in runs:
-        for remark in filter(None, [run.error, run.unsupported, run.missing, *run.notes]):
+        accepted = map(": ".join, phrases.baseline_rows(run))
+        for remark in filter(
+            None, [run.error, run.unsupported, run.missing, *accepted, *run.notes]
+        ):
             say(f"{run.target}: {remark}", "dim")
     say(phrases.overall(results), STYLES[results.status])
 

@@ -14,6 +14,7 @@ import numpy as np
 from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.failures import Problem
 from qecwitness.options import OVERTIME_SECONDS
+from qecwitness.search.baseline import Baseline
 from qecwitness.search.exhaustion import Exhaustion
 from qecwitness.search.isolation import Isolation
 from qecwitness.search.results import Run, to_findings
@@ -65,7 +66,9 @@ class Search:
         self._subject, self._options, self._observer = subject, subject.options, observer
         self._teardown, self._shares_process = teardown, shares_process
         self._strategies = strategies or subject.strategies()
-        self.tally, self._exhaustion = Tally(subject), Exhaustion(subject)
+        baseline = Baseline.of(subject)
+        subject.known = frozenset(baseline.known)
+        self.tally, self._exhaustion = Tally(subject, baseline), Exhaustion(subject)
         self.first_failing: tuple[int, float] | None = None
         self._seconds = self._options.time_limit
         self._until = subject.started + 0.95 * self._seconds
@@ -102,7 +105,9 @@ class Search:
         finally:
             self._pool.close(wait=self._shares_process)
             found = self.tally.witnesses
-            findings = to_findings(found, options.out, subject.script, subject.probability)
+            findings = to_findings(
+                found, options.out, subject.script, subject.probability, subject.code
+            )
         for problem, seen in self.tally.unexplained().items():
             if problem.kind != "hang":  # a stall that does not recur leaves nothing to explain
                 self._exhaustion.leave_open(seen.lightest)
@@ -120,6 +125,10 @@ class Search:
             seconds=round(time.time() - subject.started, 3),
             distance=len(logical) if logical else None,
             distance_exact=subject.distance.exact,
+            known=to_findings(
+                self.tally.known, None, subject.script, subject.probability, subject.code
+            ),
+            fixed=self.tally.baseline.fixed,
         )
         self.tally.fill_in(run)
         if busy and not findings:

@@ -3,15 +3,23 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from qecwitness.errors import InconclusiveError, InputError, UnsupportedModelError
-from qecwitness.model.failures import EXIT_STATUSES, Failure, Status
+from qecwitness.model.failures import EXIT_STATUSES, Failure, Status, notebook_html
 from qecwitness.search.witness import Witness, failure_fields, save_witness
 
 
-class Finding(Failure, kw_only=True):
+class Origin(NamedTuple):
+    """What a finding of this process is replayed from. `code` is None if the witness names it."""
+
+    witness: Witness
+    code: object
+
+
+class Finding(Failure, kw_only=True, dict=True):
     """One distinct problem, by its smallest witness.
 
     Attributes:
@@ -25,6 +33,10 @@ class Finding(Failure, kw_only=True):
     script: str | None = None
     others: int = 0
     probability: float | None = None
+
+    @property
+    def source(self) -> Origin | None:
+        return vars(self).get("origin")
 
 
 class Run(Struct, kw_only=True):
@@ -44,6 +56,8 @@ class Run(Struct, kw_only=True):
         coverage: for each layer, `[obligations covered, obligations reachable]`.
         counts: other tallies, such as wrong answers that are no finding, and undecided ones.
         notes: sentences on what the run could not do or decide.
+        known: the findings that the baseline accepts. They are not among `findings`.
+        fixed: the baseline's witnesses that now pass.
         unsupported: in a suite of many runs, why the decoder declined this target.
         error: in a suite of many runs, what was wrong with this one's input.
     """
@@ -66,6 +80,8 @@ class Run(Struct, kw_only=True):
     coverage: dict[str, tuple[int, int]] = {}
     counts: dict[str, int] = {}
     notes: list[str] = []
+    known: list[Finding] = []
+    fixed: list[str] = []
     unsupported: str | None = None
     error: str | None = None
 
@@ -78,6 +94,14 @@ class Run(Struct, kw_only=True):
                 self.status = "refused"
         if self.status != "inconclusive":
             self.missing = None
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(finding.kind for finding in self.findings)
+        shown = kinds or f"exhaustive to weight {self.exhaustive_weight}"
+        return f"<Run {self.status}: {self.subject} on {self.target}, {shown}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     @classmethod
     def untested(cls, target: str, subject: str, why: InputError | InconclusiveError) -> "Run":
@@ -103,6 +127,13 @@ class Results(Struct, kw_only=True):
     format: int = 1
     runs: list[Run]
 
+    def __repr__(self) -> str:
+        findings = sum(len(run.findings) for run in self.runs)
+        return f"<Results {self.status}: {len(self.runs)} runs, {findings} findings>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
+
     @property
     def status(self) -> Status:
         """A suite of which the decoder declined every model is refused."""
@@ -119,12 +150,16 @@ def to_findings(
     out: str | os.PathLike[str] | None,
     script_of: Callable[[Witness], str | None],
     probability_of: Callable[[Witness], float | None] = lambda witness: None,
+    code: object = None,
 ) -> list[Finding]:
     """The likeliest first. Takes each witness with its `others`, and writes it to any `out`."""
     findings = []
     for witness, others in witnesses:
         findings.append(finding := Finding(**failure_fields(witness), others=others))
-        finding.probability = probability_of(witness)
+        finding.probability, vars(finding)["origin"] = (
+            probability_of(witness),
+            Origin(witness, code),
+        )
         if out is not None:
             script = script_of(witness)
             path = save_witness(witness, Path(out), script)

@@ -75,9 +75,10 @@ class Review:
         replayer, distinct = self._replayer, self._lightest_first(shots)
         upheld: dict[Problem, list[int]] = defaultdict(list)
         left, thorough, decided = replayer.unit_steps, self.unit.thorough, []
+        is_new = False
         for shot, key in zip(distinct.tolist(), self._keys(distinct), strict=True):
             late = time.monotonic() > self.until and shot != distinct[0]
-            if late or (left <= 0 and not thorough) or (upheld and self._subject.options.first):
+            if late or (left <= 0 and not thorough) or (is_new and self._subject.options.first):
                 break
             effort = Effort(allowed := replayer.proof_steps * (THOROUGH_EFFORT if thorough else 1))
             surcharge = _COUNTING_SURCHARGE if upheld and self.faults.shape[1] > 1 else 1
@@ -86,7 +87,8 @@ class Review:
                     upheld[problem].append(shot)
                 self.outcome.rulings[UPHELD if problem else cleared].add(key)
                 decided.append(key)
-                thorough &= not problem
+                is_new |= bool(problem) and problem not in self._subject.known
+                thorough &= not is_new
             except Undecided:
                 thorough = False
             left -= surcharge * (_OVERHEAD_STEPS + allowed - max(effort.left, 0))

@@ -4,12 +4,13 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qecwitness.model.failures import Failure
+from qecwitness.model.failures import Failure, Problem
 from qecwitness.model.faults import Fault, FaultModel, Faults, fault_weights, stack_faults
 from qecwitness.options import Options
 from qecwitness.reference.distance import Distance, find_distance
@@ -37,6 +38,7 @@ class Subject(ABC):
         first_unit, largest_unit: the faults in a unit of a strategy whose share is 1.
         stays_here: the attributes that are not sent to workers.
         process: one that was started early, for the first replayer to borrow.
+        known: the problems that a baseline accepts, which do not cut a search short.
         resources: what is closed with the subject, such as that process.
     """
 
@@ -45,6 +47,7 @@ class Subject(ABC):
     first_unit, largest_unit = 16, 512
     stays_here: ClassVar[tuple[str, ...]] = ("resources", "process")
     process: Any = None
+    known: frozenset[Problem] = frozenset()
 
     def __init__(
         self, target: str, label: str, model: FaultModel, options: Options | None = None
@@ -114,6 +117,15 @@ class Subject(ABC):
         """Adds to the result what only this kind of subject knows, as from `Outcome.extra`."""
         run.notes += self.distance.caveats(self.options.max_weight)
 
+    @property
+    def code(self) -> object:
+        """What `restore` takes, to replay a witness on this subject's code."""
+        return getattr(self, "program", self)
+
+    def likeness(self, witness: Witness, path: Path) -> int:
+        """How closely a witness of this kind is about this subject; 0 if not at all."""
+        return int(Path(witness.target).name == Path(self.target).name)
+
     def case(self, calls: Calls, failure: Failure) -> dict[str, Any]:
         """What a witness needs for `restore`, as plain data."""
         return {"batches": calls.faults, "probe": calls.probe, "shut_down": calls.shut_down}
@@ -133,4 +145,5 @@ class Subject(ABC):
 
     def witness(self, calls: Calls, failure: Failure) -> Witness:
         case = self.case(calls, failure)
+        failure.num_detectors = self.model.num_detectors or None
         return Witness(**failure_fields(failure), target=self.target, subject=self.kind, case=case)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from qecwitness.model.failures import Problem
+from qecwitness.search.baseline import Baseline
 from qecwitness.search.coverage import Coverage
 from qecwitness.search.isolation import Isolation
 from qecwitness.search.results import Run
@@ -29,8 +30,8 @@ class Sightings:
 
 
 class Tally:
-    def __init__(self, subject: Subject) -> None:
-        self.replays = 0
+    def __init__(self, subject: Subject, baseline: Baseline) -> None:
+        self.replays, self.baseline = 0, baseline
         self.problems: dict[Problem, Sightings] = defaultdict(Sightings)
         self.coverage = Coverage(subject.model, subject.promise, corrections=subject.corrects)
         self.extras: set[Hashable] = set()
@@ -40,9 +41,19 @@ class Tally:
 
     @property
     def witnesses(self) -> list[tuple[Witness, int]]:
-        """Each problem's witness, with the count of other inputs that showed it."""
-        problems = self.problems.values()
-        return [(seen.witness, max(0, len(seen.inputs) - 1)) for seen in problems if seen.witness]
+        """Each new problem's witness, with the count of other inputs that showed it."""
+        return self._witnesses(known=False)
+
+    @property
+    def known(self) -> list[tuple[Witness, int]]:
+        return self._witnesses(known=True)
+
+    def _witnesses(self, *, known: bool) -> list[tuple[Witness, int]]:
+        return [
+            (seen.witness, max(0, len(seen.inputs) - 1))
+            for seen in self.problems.values()
+            if seen.witness and self.baseline.covers(seen.witness) == known
+        ]
 
     def add(self, outcome: Outcome) -> None:
         self.replays += outcome.replays + outcome.surveyed
@@ -85,7 +96,7 @@ class Tally:
         ):
             return None
         seen.witness = witness
-        return witness
+        return None if self.baseline.covers(witness) else witness
 
     def unexplained(self) -> dict[Problem, Sightings]:
         """The problems that were seen, and did not recur."""

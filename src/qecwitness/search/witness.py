@@ -50,7 +50,9 @@ def save_witness(witness: Witness, folder: Path, script: str | None = None) -> P
     files = {".json": to_json(witness, indent=1) + b"\n"}
     if script is not None:
         files[".py"] = script.encode()
-    name = re.sub(r"(?i)\.(stim|dem|py|qasm)(?=:|$)", "", Path(witness.target).name)
+    name = re.sub(
+        r"(?i)\.(stim|dem|py|qasm|npz|npy|mtx|alist)(?=:|$)", "", Path(witness.target).name
+    )
     stem = re.sub(r"[^\w.]+", "_", name).strip("._")[:80] or "target"
     for number in itertools.count(1):
         path = folder / f"{stem}-{witness.kind}-{number}.json"
@@ -73,6 +75,21 @@ def load_witness(path: Path) -> Witness:
         return decode_versioned(text, Witness, FORMAT, f"{path} has witness")
     except msgspec.DecodeError as error:
         raise not_a_witness(path, error) from None
+
+
+def witnesses_in(folder: Path) -> dict[Path, Witness]:
+    return {
+        path: load_witness(path) for path in sorted(folder.glob("*.json")) if _may_be_witness(path)
+    }
+
+
+def _may_be_witness(file: Path) -> bool:
+    """Passes over other JSON, such as a campaign's results, but not over a damaged file."""
+    try:
+        content = msgspec.json.decode(read_text_file(file))
+    except (msgspec.DecodeError, RecursionError):
+        return True
+    return isinstance(content, dict) and "case" in content
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,20 @@
 import inspect
 import io
 import marshal
+import pickle
+import secrets
 import types
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from qecwitness.errors import InputError
 from qecwitness.workers.loading import is_users
+
+HELD: dict[bytes, object] = {}
+"""The objects that workers have to inherit, by what stands for them in place of a pickle."""
 
 
 def own_modules(parts: Iterable[object]) -> set[Any]:
@@ -30,10 +35,37 @@ def pickled(subject: object, parts: Iterable[object], what: str) -> bytes:
             _Pickler(buffer := io.BytesIO()).dump(subject)
             return buffer.getvalue()
         except Exception as error:
-            raise InputError(
-                f"{what} cannot be sent to its own process ({error}). "
-                "Name it as 'file.py:name' instead."
-            ) from None
+            return _Held(subject, f"{what} cannot be sent to another process ({error})")
+
+
+class _Held(bytes):
+    """Stands for an object that cannot be pickled. A fork of this process finds it in `HELD`."""
+
+    def __new__(cls, subject: object, why: str) -> "_Held":
+        token = pickle.dumps(_Reference(secrets.token_hex(8), why))
+        HELD[token] = subject
+        return super().__new__(cls, token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self[:],)
+
+    def __del__(self) -> None:
+        HELD.pop(self, None)
+
+
+class _Reference(NamedTuple):
+    key: str
+    why: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (self.key, self.why)
+
+
+def _find(key: str, why: str) -> object:
+    for token, subject in list(HELD.items()):
+        if key.encode() in token:
+            return subject
+    raise InputError(f"{why}. Name it as 'file.py:name' instead.")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from qecwitness.errors import InconclusiveError, QecWitnessError
 from qecwitness.workers.cluster import Cluster
 from qecwitness.workers.endings import Ending
-from qecwitness.workers.pickling import pickled
+from qecwitness.workers.pickling import HELD, pickled
 from qecwitness.workers.process import Closed, WorkerProcess
 
 _ATTEMPTS = 3  # a task that kills this many workers is the cause, and no accident
@@ -149,13 +149,14 @@ class _Local:
 
     def __init__(self, sent: bytes) -> None:
         self._sent, self._closed, self._lock = sent, False, threading.Lock()
-        self._process: WorkerProcess | None = None
+        # A fork is made now, before any thread of the pool can be holding a lock.
+        self._process = self._spawn() if HELD else None
 
     def prepare(self) -> bool:
         with self._lock:
             if self._closed:
                 raise Closed
-            process = self._process = WorkerProcess(f"{__name__}:TaskHandler", memory_gb=math.inf)
+            process = self._process = self._process or self._spawn()
         make = np.frombuffer(self._sent, np.uint8)
         return bool(process.call("settle", make=make, scratch=process.scratch, path=sys.path))
 
@@ -177,6 +178,10 @@ class _Local:
                     raise result
                 return result
         raise WorkerLost(f"Its worker died {_ATTEMPTS} times ({cause}). Test it by itself.")
+
+    @staticmethod
+    def _spawn() -> WorkerProcess:
+        return WorkerProcess(f"{__name__}:TaskHandler", memory_gb=math.inf, inherit=bool(HELD))
 
     def close(self) -> None:
         with self._lock:

@@ -20,6 +20,7 @@ import psutil
 from qecwitness.errors import InputError
 from qecwitness.workers import wire
 from qecwitness.workers.endings import Ending, Phase, from_exception
+from qecwitness.workers.forking import Fork
 
 _WORKER = str(Path(wire.__file__).with_name("child.py"))
 _POLL_SECONDS = 0.05  # a process can take about 100 MB in this time
@@ -38,11 +39,17 @@ class Closed(Exception):
 class WorkerProcess:
     """One worker, with the handler `module:Class`. The constructor does not wait for it.
 
-    After a crash or a hang, either `branch` succeeds or a new WorkerProcess is needed.
+    After a crash or a hang, either `branch` succeeds or a new WorkerProcess is needed. With
+    `inherit`, it is a fork of this process, and so has its objects.
     """
 
     def __init__(
-        self, handler: str, *, python: str | None = None, memory_gb: float | None = None
+        self,
+        handler: str,
+        *,
+        python: str | None = None,
+        memory_gb: float | None = None,
+        inherit: bool = False,
     ) -> None:
         self._python = shutil.which(python) if python else sys.executable
         if not self._python:
@@ -60,15 +67,19 @@ class WorkerProcess:
         )
         self._root, theirs = _socket_pair()
         with theirs, self._log.open("ab") as log:
-            self._process = psutil.Popen(
-                [self._python, _WORKER, str(theirs.fileno()), handler],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                process_group=self._watchdog.pid,
-                env=_DEFAULT_ENVIRONMENT | dict(os.environ),
-            )
+            if inherit:
+                self._memory_limit += psutil.Process().memory_info().rss
+                self._process: Any = Fork(handler, theirs, log.fileno(), self._watchdog.pid)
+            else:
+                self._process = psutil.Popen(
+                    [self._python, _WORKER, str(theirs.fileno()), handler],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=log,
+                    pass_fds=[theirs.fileno()],
+                    process_group=self._watchdog.pid,
+                    env=_DEFAULT_ENVIRONMENT | dict(os.environ),
+                )
         self._connection = self._root
         self._copy: psutil.Process | None = None
         self._started = self._closed = False

@@ -12,6 +12,7 @@ import numpy as np
 
 from qecwitness.errors import InputError
 from qecwitness.workers.endings import Phase, Unloadable
+from qecwitness.workers.pickling import HELD
 from qecwitness.workers.pool import Resident
 from qecwitness.workers.process import Closed, WorkerProcess
 
@@ -140,4 +141,12 @@ class ProgramProcess(Resident, ABC):
         }
 
     def _spawn(self) -> WorkerProcess:
-        return WorkerProcess(self.handler, python=self.program.python, memory_gb=self._memory_gb)
+        python, inherit = self.program.python, self.program.pickled in HELD
+        if python and inherit:
+            raise InputError(
+                f"{self.program.label} cannot be pickled, so it cannot be sent to {python}. "
+                "Name it as 'file.py:name' instead."
+            )
+        return WorkerProcess(
+            self.handler, python=python, memory_gb=self._memory_gb, inherit=inherit
+        )
