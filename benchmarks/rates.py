@@ -23,7 +23,7 @@ import pymatching
 import real_decoders
 import stim
 from common import uniform_circuit
-from rate_coverage import with_noise
+from rate_coverage import bicycle, with_noise
 from removed_edge import WithoutEdge, draw_edges, graph_of
 
 import qecwitness as qw
@@ -222,12 +222,12 @@ def budget(circuits, step=1.25):
 
 
 def poor(circuits):
-    circuit = uniform_circuit(5, rounds=2, p=0.002)
+    model = bicycle(6, 6, [(3, 0), (0, 1), (0, 2)], [(0, 3), (1, 0), (2, 0)], 0.02)
     good = partial(real_decoders.bp_osd, osd_method="osd_cs", osd_order=7, ms_scaling_factor=0.6)
-    decoders = [good, partial(real_decoders.bp_osd, max_iter=1)]
-    for name, decoder in zip(("good", "poor"), decoders, strict=True):
-        print(f"{name}: `test` says {qw.test(circuit, decoder).status}")
-    found = qw.compare(circuit, decoders)
+    decoders = {"good": good, "poor": partial(real_decoders.bp_osd, max_iter=3)}
+    for name, decoder in decoders.items():
+        print(f"{name}: {qw.test(model, decoder)}")
+    found = qw.compare(model, decoders)
     print(*(f"{rate.rate:.3g}" for rate in found.rates), found.comparisons[0], sep="\n")
 
 

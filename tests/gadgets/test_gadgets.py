@@ -198,6 +198,19 @@ def test_arrays_tables_and_fresh_answers_are_not_shared_between_runs():
     assert summary(tested(run, CAT, ["XXXX"])) == "passed"
 
 
+def test_a_list_that_a_helper_fills_is_the_callers_own():
+    def verify(q, results):
+        results.append(q.measure(4))
+
+    def run(q):
+        cat(q)
+        verify(q, results := [])
+        return not any(results)
+
+    assert summary(tested(run, CAT, ["XXXX"])) == "passed"
+    assert summary(tested(lambda q: (cat(q), verify(q, [])), CAT, ["XXXX"])) == [("spread", 1)]
+
+
 def test_an_idle_fault_strikes_a_qubit_that_was_just_measured():
     def run(q):
         q.h(0)

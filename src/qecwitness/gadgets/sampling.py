@@ -5,11 +5,12 @@ from collections import Counter
 from contextlib import suppress
 
 from qecwitness.gadgets.blocks import Block, Revived
+from qecwitness.gadgets.plan import Plan, Replanned
 from qecwitness.gadgets.rules import is_rejection
 from qecwitness.gadgets.steps import STEP, Endless, waiting
 from qecwitness.gadgets.survey import Surveyor
 from qecwitness.gadgets.trails import States
-from qecwitness.gadgets.walker import Plan, Replanned, Walker
+from qecwitness.gadgets.walker import Walker
 
 REJECTED, PASSED, FAILED = range(3)
 

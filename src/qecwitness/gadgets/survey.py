@@ -13,13 +13,15 @@ from typing import Any, Literal
 from qecwitness.gadgets.blocks import Revived, Sites
 from qecwitness.gadgets.definition import Gadget
 from qecwitness.gadgets.memory import Memory
+from qecwitness.gadgets.plan import Plan, Replanned
 from qecwitness.gadgets.playback import Playback, Played
 from qecwitness.gadgets.proof import Proof
 from qecwitness.gadgets.rules import Rule
 from qecwitness.gadgets.steps import CALL, COIN, STEP, Endless, Step
 from qecwitness.gadgets.straight import Straight
+from qecwitness.gadgets.summaries import SummarisingWalker, WatchedWalker
 from qecwitness.gadgets.trails import unwind
-from qecwitness.gadgets.walker import Plan, Replanned, Walker, WatchedWalker
+from qecwitness.gadgets.walker import Walker
 from qecwitness.model.failures import Problem
 from qecwitness.workers.loading import is_users
 
@@ -174,7 +176,7 @@ class Surveyor:
 
     def _new_walker(self) -> Walker:
         if (on_run := self.on_run) is None:
-            return Walker(self.gadget, self.rule, self.plan, self.memory)
+            return SummarisingWalker(self.gadget, self.rule, self.plan, self.memory)
         walker = WatchedWalker(self.gadget, self.rule, self.plan, self.memory)
         walker.watch = lambda trail: on_run(unwind(trail))
         return walker
@@ -213,7 +215,7 @@ class Surveyor:
 
 def _in_users_code(frame: Any) -> bool:
     while frame and not is_users(frame.f_code.co_filename):
-        if frame.f_globals.get("__name__") == Walker.__module__:
+        if frame.f_globals.get("__name__") in (Walker.__module__, WatchedWalker.__module__):
             return False
         frame = frame.f_back
     return frame is not None

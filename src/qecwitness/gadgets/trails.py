@@ -34,3 +34,9 @@ def unwind(trail: Trail) -> list[int]:
         elif item is not None:
             atoms.append(start + item)
     return sorted([*atoms, *coins.values()])
+
+
+def merge(states: States, others: States) -> None:
+    for signs, reached in others.items():
+        if signs not in states or states[signs][0] < reached[0]:
+            states[signs] = reached

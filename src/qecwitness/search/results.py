@@ -98,7 +98,8 @@ class Run(Struct, kw_only=True):
     def __repr__(self) -> str:
         kinds = ", ".join(finding.kind for finding in self.findings)
         shown = kinds or f"exhaustive to weight {self.exhaustive_weight}"
-        return f"<Run {self.status}: {self.subject} on {self.target}, {shown}>"
+        tested = " on ".join(dict.fromkeys([self.subject, self.target]))
+        return f"<Run {self.status}: {tested}, {shown}>"
 
     def _repr_html_(self) -> str:
         return notebook_html(self)
