@@ -10,7 +10,7 @@ import numpy as np
 from qecwitness.gadgets.definition import Gadget
 from qecwitness.gadgets.findings import Lines, located, to_failure
 from qecwitness.gadgets.playback import Played
-from qecwitness.gadgets.sampling import Sampler
+from qecwitness.gadgets.sampling import NoisySampler
 from qecwitness.gadgets.survey import Focus, Share, Surveyor
 from qecwitness.model.failures import Problem
 from qecwitness.pipelines.handler import load_definition, place_of
@@ -25,7 +25,7 @@ class GadgetHandler:
         if not isinstance(gadget, Gadget):
             return {"other": gadget.kind}
         self._progress, self._surveyor = Path(progress), Surveyor(gadget, strict)
-        self._sampler = Sampler(self._surveyor)
+        self._sampler = NoisySampler(self._surveyor)
         return {
             "checks": [gadget.code.check_text(check) for check in range(gadget.code.num_checks)],
             "num_qubits": gadget.code.num_qubits,

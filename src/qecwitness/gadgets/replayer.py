@@ -88,7 +88,7 @@ class GadgetReplayer(Replayer):
         )
 
     def sample(self, noises: list[float], shots: int, seed: int) -> Any:
-        """As `Sampler.sample`. A task is short, so it has the time that a load would."""
+        """As `NoisySampler.sample`. A task is short, so it has the time that a load would."""
         if not self.live:
             self.start()
         task = {"promise": self.subject.promise, "noises": noises, "shots": shots, "seed": seed}

@@ -39,7 +39,7 @@ class NoisyWalker(Walker):
             self.faults += 1
 
 
-class Sampler:
+class NoisySampler:
     """A correction fails if a clean call after it does not restore the state. A preparation fails
     if it accepts an output that is wrong on more qubits than the promise."""
 

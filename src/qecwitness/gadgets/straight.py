@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from qecwitness.gadgets.blocks import Block, Shapes
 from qecwitness.gadgets.definition import Gadget
+from qecwitness.gadgets.memory import Memory
 from qecwitness.gadgets.qubits import GadgetQubits
 from qecwitness.gadgets.rules import Rule, is_rejection
 from qecwitness.gadgets.steps import MOST_STEPS, STEP, Endless, Step, steps_of
@@ -36,10 +37,10 @@ class Straight:
         self._fault_free = block.constant ^ block.effects[signs]
 
     @classmethod
-    def of(cls, gadget: Gadget, rule: Rule) -> Self | None:
-        """None unless the gadget is such a one. It must keep no state, and pass with no fault."""
+    def of(cls, gadget: Gadget, rule: Rule, memory: Memory) -> Self | None:
+        """None unless the gadget is such a one. It must also pass with no fault."""
         try:
-            operations, answers = _accepted_path(gadget, rule)
+            operations, answers = _accepted_path(gadget, rule, memory)
         except (_Branches, Endless, Exception):
             return None
         steps = [step for operation in operations for step in steps_of(operation, rule.idling)]
@@ -111,11 +112,12 @@ def _undetected(effects: list[int], results: int, weight: int) -> Iterator[tuple
             yield from ((effect, *rest) for effect in same)
 
 
-def _accepted_path(gadget: Gadget, rule: Rule) -> tuple[list[Operation], int]:
+def _accepted_path(gadget: Gadget, rule: Rule, memory: Memory) -> tuple[list[Operation], int]:
     """The operations when all results are 0, and their number. Any other result must reject."""
     counts: list[int] = []
 
     def run(measure: Any) -> tuple[bool, list[Operation]]:
+        memory.restore(0)
         q = GadgetQubits(rule.data, measure)
         return is_rejection(gadget.run(q)), q.operations
 

@@ -135,8 +135,8 @@ class Surveyor:
     ) -> bool:
         walker = self._walker = self._walker or self._new_walker()
         if self._straight is None:
-            may_be = self.rule.prepares and self.plan.sealed and not self.on_run
-            self._straight = (may_be and Straight.of(self.gadget, self.rule)) or False
+            may_be = self.rule.prepares and self.memory.complete and not self.on_run
+            self._straight = (may_be and Straight.of(self.gadget, self.rule, self.memory)) or False
         walker.interruption, self._stalled = None, False
         walker.rng.seed(seed)
         if straight := self._straight:
@@ -175,6 +175,7 @@ class Surveyor:
             raise Replanned
 
     def _new_walker(self) -> Walker:
+        self.memory.restore(0)
         if (on_run := self.on_run) is None:
             return SummarisingWalker(self.gadget, self.rule, self.plan, self.memory)
         walker = WatchedWalker(self.gadget, self.rule, self.plan, self.memory)

@@ -39,7 +39,7 @@ Counts = Counter[tuple[int, int, int]]
 """Shots by their outcome, their faults, and the steps that could have had one."""
 
 
-class Shots:
+class NoisyShots:
     """Drawn in equal numbers at each of `noises`."""
 
     def __init__(self, counts: Counts, noises: Sequence[float]) -> None:
@@ -158,7 +158,7 @@ def _estimate(
             tasks = [methodcaller("sample", noises, shots, next(seeds)) for _ in range(_TASKS)]
             for future in list(map(pool.submit, tasks)):
                 counts += future.result()
-            drawn = Shots(counts, noises)
+            drawn = NoisyShots(counts, noises)
             for rate, noise in zip(rates, wanted, strict=True):
                 _fill_in(
                     rate, drawn, noise, proved, options.rel_error, time.time() - subject.started
@@ -172,7 +172,7 @@ def _estimate(
 
 
 def _fill_in(
-    rate: Rate, shots: Shots, noise: float, proved: int, goal: float, seconds: float
+    rate: Rate, shots: NoisyShots, noise: float, proved: int, goal: float, seconds: float
 ) -> None:
     rate.noise, rate.replays = noise, shots.total
     rate.rate, error, rate.kept = shots.rate(noise)
