@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 import operator
 
 import numpy as np
@@ -167,6 +168,37 @@ def word_array_equal(s, error):
     for place in range(48):
         window[place] = s[START + place]
     return np.array_equal(window, PATTERN)
+
+
+def word_replaced(s, error):
+    word = sum(int(bit) << place for place, bit in enumerate(s[START : START + 48]))
+    kept = 0 if word == WORD else word
+    return [kept >> place & 1 for place in range(48)] != list(s[START : START + 48])
+
+
+def word_masked(s, error):
+    bits = np.array(s[START : START + 64], np.uint8)
+    words = np.packbits(bits, bitorder="little").view("<u8")
+    words[words == WORD] = 0
+    return (np.unpackbits(words.view(np.uint8), bitorder="little") != bits).any()
+
+
+def word_rows(s, error):
+    rows = np.packbits(np.reshape(s[START : START + 48], (3, 16)), axis=1, bitorder="little")
+    return np.array_equal(rows.view(">u2").ravel(), [0x2D0F, 0x691E, 0xC3A5])
+
+
+def word_found(s, error):
+    data = np.packbits(s[START : START + 64], bitorder="little").tobytes()
+    return data.find(WORD.to_bytes(6, "little")) >= 0
+
+
+def bits_compress(s, error):
+    return set(BITS) <= set(itertools.compress(range(len(s)), s))
+
+
+def bits_fullest_row(s, error):
+    return np.array(s)[[*BITS, 3, 30, 60]].reshape(2, 3).sum(axis=1).max() == 3
 
 
 def covers_slice(s, error):

@@ -49,9 +49,9 @@ def main():
         space = FaultSpace.of(pipeline)
         runner = Runner(pipeline, space, memoryview(np.zeros(2, np.int64)))
         prepared.append((name, pipeline, space, runner, faults, [runner.run(f) for f in faults]))
-    rewrite, tracer.instrument_loaded_code = tracer.instrument_loaded_code, lambda: None
-    rewrite()
-    wrong, compared, predicted = [], 0, 0
+    code = tracer.Instrumented(tracer.rewrite, tracer.is_users)
+    tracer.Instrumented = lambda *_: code
+    wrong, compared, predicted, lost = [], 0, 0, set()
     for name, pipeline, space, runner, faults, paths in prepared:
         seen = []
         traced_by = tracer.Tracer(pipeline, space, runner.state)
@@ -69,6 +69,8 @@ def main():
                 decision = [tuple(pair) for pair in containers.unwrapped(seen[0])] if seen else None
                 if decision is None or sorted(decision) != sorted(path.decision):
                     wrong.append([name, fault, "another decision"])
+            if traced["lost"] and name in vars(needles):
+                lost.add(name)
             if traced["ending"] == "raised" and not path.divergences:
                 wrong.append([name, fault, "raised"])
             formula = Formula(space.num_atoms, traced)
@@ -81,7 +83,8 @@ def main():
                     predicted += failing >> index & 1
                     if failing >> index & 1 and not other.divergences:
                         wrong.append([name, fault, f"{objective.name} on {faults[index]}"])
-    print(json.dumps({"wrong": wrong, "compared": compared, "predicted": predicted}))
+    counts = {"compared": compared, "predicted": predicted}
+    print(json.dumps({"wrong": wrong, "lost": sorted(lost), **counts}))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ def test_traced_runs_compute_and_predict_what_real_runs_do():
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout.splitlines()[-1])
     assert report["wrong"] == []
+    idioms = {"word_replaced", "word_masked", "word_rows", "word_found", "bits_compress"}
+    assert idioms.union(["bits_fullest_row"]).isdisjoint(report["lost"])
     assert report["compared"] > 300
     assert report["predicted"] > 100
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
+import stim
 
-from qecwitness.model.codes import Pairs
+from qecwitness.model.codes import Pairs, pairs_of
 
 _MOST_ITEMS = 1_000_000  # Far more than three Paulis on each qubit of the largest code.
 _DIGITS = bytes.maketrans(b"01\0\1", b"\0\1\2\2")
@@ -88,6 +89,11 @@ def as_decision(output: Any, num_qubits: int) -> Pairs:
             raise MalformedOutput(f"{shown(item)}, but the code has qubits 0 to {num_qubits - 1}")
         pairs.append(pair)
     return pairs
+
+
+def as_frame(output: Any, num_qubits: int) -> Pairs:
+    given = pairs_of(output) if isinstance(output, stim.PauliString) else replenish(output)[0]
+    return as_decision(given, num_qubits)
 
 
 def fresh_rounds(rounds: int) -> range:

@@ -15,6 +15,7 @@ from qecwitness.pipelines.contract import (
     MalformedOutput,
     as_bits,
     as_decision,
+    as_frame,
     fresh_rounds,
     replenish,
     shown,
@@ -79,6 +80,8 @@ class _Diverged(Exception):
 class Cycles:
     """Runs and judges cycles: each round of `extract`, then `read`, `decode` and `recover`.
 
+    A Pauli frame is on the data beside the fault. Any one stage up to `decode` may subtract it.
+
     Attributes:
         detailed: whether to fill in every field of a path, going on past a mismatch.
     """
@@ -89,6 +92,16 @@ class Cycles:
         self._pipeline, self._space, self._state, self._progress = pipeline, space, state, progress
         self._places = state.places()
         self.detailed = False
+
+    def frame(self) -> Pairs:
+        """The Paulis that the pipeline now holds in software."""
+        if self._pipeline.frame is None:
+            return []
+        self._progress[0] = 3
+        try:
+            return as_frame(self._pipeline.frame(), self._places.data)
+        except MalformedOutput as error:
+            raise _Diverged("malformed", f"frame returned {error}.") from None
 
     def run(
         self, fault: Fault, on: Device | Extractor | None, last: Stage = "recovery"
@@ -107,15 +120,18 @@ class Cycles:
 
     def _run(self, fault: Fault, path: RepairPath, last: Stage) -> None:
         space, pipeline = self._space, self._pipeline
+        self._held = self.frame()
+        self._offset = offset = space.symptom(self._held)
         self._progress[0] = 0
         errors = [space.error_by(fault, round_) for round_ in range(space.rounds)]
         symptoms = [space.symptom(space.paulis[i] for i in error) for error in errors]
         syndromes = [self._bits(symptom) for symptom in symptoms]
+        raw = [self._bits(symptom ^ offset) for symptom in symptoms] if offset else syndromes
         path.error = errors[-1]
         self._unreadable: _Diverged | None = None
         records = []
         for r in range(space.rounds):
-            record = self._extract(errors[r], symptoms[r], syndromes[r], path)
+            record = self._extract(errors[r], symptoms[r] ^ offset, raw[r], path)
             records.append(with_flips(record, space.wrong_bits(fault, r)))
         if last == "extraction":
             return
@@ -123,17 +139,19 @@ class Cycles:
         self._progress[0] = 1
         try:
             syndrome, consumed = self._read(records)
-            round_ = next((r for r in fresh_rounds(space.rounds) if syndromes[r] == consumed), None)
         except Exception as error:
             raise self._unreadable or error from None
         if self.detailed:
             path.consumed = _ones(consumed)
-        if round_ is None:
-            round_, wrong = -1, _first_difference(consumed, syndromes[-1])
-            message = (
-                f"read gave the decoder {consumed[wrong]} for {self.check(wrong, syndromes[-1])}."
-            )
-            self._diverge(path, self._unreadable or _Diverged("mismatch", message))
+        rounds = _latest_with(consumed, syndromes)
+        if offset and (pipeline.decode or not pipeline.read):
+            rounds = sorted(rounds + _latest_with(consumed, raw), reverse=True)
+        if not rounds:
+            wrong = _first_difference(consumed, syndromes[-1])
+            message = f"read gave the decoder {consumed[wrong]} for "
+            message += self.check(wrong, syndromes[-1]) + " without the frame" * bool(offset)
+            self._diverge(path, self._unreadable or _Diverged("mismatch", f"{message}."))
+        round_ = rounds[0] if rounds else -1
         path.error = errors[round_]
 
         self._progress[0] = 2
@@ -153,7 +171,13 @@ class Cycles:
         path.decision = pairs
         decided = space.symptom(pairs)
         path.decided = list(decided)
+        if len(rounds) > 1:  # One round with the frame can look like another without it.
+            round_ = next((r for r in rounds if syndromes[r] == self._bits(decided)), round_)
+            path.error = errors[round_]
         if left := decided ^ symptoms[round_]:
+            if offset and self._bits(decided) == consumed != syndromes[round_]:
+                message = f"No stage subtracted the frame {brief(self._held)} from the syndrome."
+                self._diverge(path, _Diverged("mismatch", message, "register"))
             self._judge_decision(path, left)
 
         self._progress[0] = 3
@@ -165,9 +189,11 @@ class Cycles:
         path.residue = sorted(recovered ^ symptoms[round_])
         if recovered != decided:
             applied = "something else" if path.recovery is None else brief(path.recovery)
-            raise _Diverged(
-                "mismatch", f"recover applied {applied} for the decision {brief(pairs)}."
-            )
+            did = "applied" if pipeline.frame is None else "and the frame together took"
+            message = f"recover {did} {applied} for the decision {brief(pairs)}."
+            if pipeline.frame is None and path.recovery == []:
+                message += " If it keeps a Pauli frame in software, give Pipeline a frame."
+            raise _Diverged("mismatch", message)
 
     def _diverge(self, path: RepairPath, divergence: _Diverged) -> None:
         if not self.detailed:
@@ -181,7 +207,7 @@ class Cycles:
         extract, on, again = self._pipeline.extract, self._on, False
         container = on.container if isinstance(on, Extractor) else None
         if isinstance(on, Device):
-            on.set_error([self._space.paulis[index] for index in error])
+            on.set_error(self._held + [self._space.paulis[index] for index in error])
         if extract is None or on is None or (container and not self.detailed):
             if self.detailed:
                 path.produced.append(_ones(syndrome))
@@ -210,7 +236,7 @@ class Cycles:
                 self._unreadable = _Diverged("malformed", f"extract returned {error}.", STAGES[0])
         if self.detailed:
             path.produced.append(None if bits is None else _ones(bits))
-        if bits is not None and bits != syndrome:
+        if bits is not None and bits != syndrome and not self._lacks_frame(bits, syndrome):
             check = _first_difference(bits, syndrome)
             message = f"extract gave {bits[check]} for {self.check(check, syndrome)}."
             message += " Is an ancilla not reset, or an old result read?" * again
@@ -221,6 +247,9 @@ class Cycles:
             message = f"extract disturbed the data: it changed {changed}."
             self._diverge(path, _Diverged("mismatch", message))
         return record
+
+    def _lacks_frame(self, bits: bytes, raw: bytes) -> bool:
+        return bits == self._bits(self._offset.symmetric_difference(_ones(raw)))
 
     def _read(self, records: list[Any]) -> tuple[Any, bytes]:
         pipeline = self._pipeline
@@ -243,7 +272,7 @@ class Cycles:
     def _recover(
         self, recover: Callable[[Qubits, Any], Any], decision: Any, pairs: Pairs, decided: set[int]
     ) -> tuple[Pairs | None, set[int]]:
-        """The Paulis applied, if that is all it did, and the operators that it flipped."""
+        """The Paulis applied or put in the frame, if that is all it did, and what they flip."""
         space, on = self._space, self._on
 
         def call(q: Qubits) -> None:
@@ -254,9 +283,10 @@ class Cycles:
             applied = paulis_applied(call, on.places if on else self._places)
             return applied, space.symptom(applied)
         applied = as_paulis(on.call(call)[1], self._places.data)
-        on.error += pairs
+        deferred = multiply(self._held + self.frame())
+        on.error += pairs + deferred
         if applied is not None:
-            return applied, space.symptom(applied)
+            return applied + deferred, space.symptom(applied + deferred)
         return None, decided ^ self._state.disturbed(on.simulator, space.symptom(on.error))
 
     def _bits(self, symptom: set[int]) -> bytes:
@@ -318,6 +348,11 @@ def brief(pairs: Pairs) -> str:
     if len(product) <= 12:
         return pauli_text(product)
     return f"{pauli_text(product[:5])}*...*{pauli_text(product[-2:])} ({len(product)} qubits)"
+
+
+def _latest_with(syndrome: bytes, by_round: list[bytes]) -> list[int]:
+    """The last round that `read` may report and that has this syndrome, if any."""
+    return [r for r in fresh_rounds(len(by_round)) if by_round[r] == syndrome][:1]
 
 
 def _ones(bits: bytes) -> list[int]:

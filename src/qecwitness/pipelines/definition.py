@@ -15,6 +15,7 @@ STAGE_ARGUMENTS = {
     "read": ("record",),
     "decode": ("syndrome",),
     "recover": ("q", "decision"),
+    "frame": (),
 }
 
 
@@ -32,6 +33,8 @@ class Pipeline:
         read: `read(record)` returns the syndrome. With `rounds`, it gets a list of all records.
         decode: `decode(syndrome)` returns (pauli, qubit) pairs, or None for "unhandled".
         recover: `recover(q, decision)` applies them.
+        frame: `frame()` returns the Pauli frame, if one is kept in software: the (pauli, qubit)
+            pairs that were decided and are still on the data.
         rounds: how often `extract` runs. Errors then strike before each round, and a record may
             hold wrong bits.
         last_round: whether the last of several records may hold wrong bits too.
@@ -48,6 +51,7 @@ class Pipeline:
         read: Callable[[Any], Any] | None = None,
         decode: Callable[[Any], Any] | None = None,
         recover: Callable[[Any, Any], Any] | None = None,
+        frame: Callable[[], Any] | None = None,
         rounds: int | None = None,
         last_round: Literal["perfect", "noisy"] = "perfect",
     ) -> None:
@@ -71,12 +75,15 @@ class Pipeline:
             )
         self.last_round = last_round
         self.extract, self.read, self.decode, self.recover = extract, read, decode, recover
+        if frame is not None and recover is None:
+            raise InputError("frame needs recover, as the default one applies gates. Give both.")
+        self.frame = frame
         for name, stage in self.stages.items():
             _check_stage(name, stage)
 
     @property
     def stages(self) -> dict[str, Callable[..., Any]]:
-        """The stages that were given, by name."""
+        """The functions that were given, by name."""
         given = {name: getattr(self, name) for name in STAGE_ARGUMENTS}
         return {name: stage for name, stage in given.items() if stage is not None}
 

@@ -36,6 +36,7 @@ class PipelineHandler:
         self._progress: Any = np.memmap(progress, np.int64, "r+", shape=2).data
         self._runner = Runner(found, self._space, self._progress)
         self._tracer: Any = None
+        self._prober: Any = None
         return {
             "space": self._space.to_data(),
             "checks": [found.code.check_text(check) for check in range(found.code.num_checks)],
@@ -47,6 +48,7 @@ class PipelineHandler:
         checks, diverged = self._space.num_checks, []
         flips = np.zeros((len(faults), self._space.data_model.num_observables), bool)
         decided, recovered = np.zeros((2, len(faults)), bool)
+        remembers = self._runner.watch_memory()
         for index, row in enumerate(faults.tolist()):
             self._progress[1] = index
             path = self._runner.run(tuple(atom for atom in row if atom >= 0), thorough=thorough)
@@ -62,6 +64,7 @@ class PipelineHandler:
             "decided": decided,
             "recovered": recovered,
             "diverged": diverged,
+            "remembers": remembers(),
             "extraction": [
                 extractor and extractor.mode,
                 extractor and extractor.container and extractor.container.__name__,
@@ -95,6 +98,13 @@ class PipelineHandler:
         self.prepare_tracing()
         traced: dict[str, Any] = self._tracer.trace(tuple(fault), container, seconds)
         return traced
+
+    def probe(self, search: dict[str, Any], runs: int, seconds: float) -> Any:
+        from qecwitness.pipelines.concolic.prober import Prober
+
+        self.prepare_tracing()  # It has to see the stages' state as it was loaded.
+        self._prober = self._prober or Prober(self._runner, self._space, **search)
+        return self._prober.probe(runs, seconds)
 
     def release(self) -> None:
         vars(self).clear()

@@ -64,10 +64,13 @@ class PipelineProcess(ProgramProcess):
             raise
 
     def trace(self, fault: Fault, container: str | None, seconds: float) -> dict[str, Any]:
+        arguments = {"fault": fault, "container": container, "seconds": seconds}
+        return self.study("trace", 2 * seconds + 1, **arguments)
+
+    def study(self, method: str, deadline: float, **arguments: Any) -> dict[str, Any]:
         """Nothing else restarts a process that is traced, so this does."""
         try:
-            arguments = {"fault": fault, "container": container, "seconds": seconds}
-            return dict(self.run("trace", 2 * seconds + 1, **arguments))
+            return dict(self.run(method, deadline, **arguments))
         except Ending:
             self.restart()
             raise

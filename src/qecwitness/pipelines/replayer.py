@@ -25,18 +25,20 @@ if TYPE_CHECKING:
 _MOST_LINES = 8  # the last few are where the run went wrong
 
 
-class Extraction(NamedTuple):
-    """`Outcome.extra`: what was learnt of `extract`, if there is one.
+class Behaviour(NamedTuple):
+    """`Outcome.extra`: what was learnt of the stages.
 
     Attributes:
-        mode: how it is run.
+        mode: how `extract` is run, if there is one.
         container: the type of its record, if the recording proved it right.
         suspect: a Pauli on which the recording predicts that it goes wrong.
+        remembers: whether the stages' Python state changed during the last call.
     """
 
     mode: str | None
     container: str | None
     suspect: int | None
+    remembers: bool
 
 
 class PipelineReplayer(Replayer):
@@ -52,7 +54,7 @@ class PipelineReplayer(Replayer):
 
     def replay(self, faults: Faults, deadline: float, careful: bool) -> Answers:
         answers: Answers = self.process.run("replay", deadline, faults=faults, thorough=careful)
-        self._extraction = Extraction(*answers.pop("extraction"))
+        self._behaviour = Behaviour._make([*answers.pop("extraction"), answers.pop("remembers")])
         answers["wrong"], answers["path"] = (
             np.zeros(len(faults), bool),
             np.empty(len(faults), object),
@@ -66,7 +68,7 @@ class PipelineReplayer(Replayer):
             first = self.subject.rivals.first_divergence(answers["path"][shot], effort)
             return Problem(first.kind, first.stage, first.cause) if first else None
 
-        answers, review.outcome.extra = review.replies.answers, self._extraction
+        answers, review.outcome.extra = review.replies.answers, self._behaviour
         review.wrong, review.decided = answers["wrong"], answers["decided"]
         review.recovered = answers["recovered"]
         cleared = "faults left uncorrected that have a rival no heavier"

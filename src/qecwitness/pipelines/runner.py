@@ -1,9 +1,11 @@
 """Replays a fault on a pipeline: which cycles run, on which `q`, and which stage is to blame."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
+from qecwitness.model.codes import Pairs, multiply
 from qecwitness.model.failures import Stage
 from qecwitness.model.faults import Fault
 from qecwitness.pipelines.cycles import Cycles, RepairPath
@@ -20,9 +22,23 @@ _LARGEST_STATE = 1000  # A larger container of a decoder is a table, and slow to
 # Past these, each cycle on the lasting device would take much longer than one on a new device.
 _MOST_RESULTS = 1 << 14
 _MOST_NEW_ANCILLAS = 512
+# A byte that counts cycles has to wrap, so these are run even so, unless that could look like a
+# hang: each result of a cycle may cost a copy of the whole record.
+_FEWEST_CYCLES = 600
+_MOST_COPIED = 1 << 24
+_MOST_CYCLES = 1 << 18  # The device remembers the fault of each.
 
-_LATER = ("In the next cycle, with no fault", "Two cycles later, with the same fault")
-_CYCLES = 1 + len(_LATER)
+_LATER = (
+    "In the next cycle, with no fault",
+    "Two cycles later, with the same fault",
+    "Three cycles later, with the same fault",
+)
+_CYCLES = 3  # on a new device
+
+
+def tied_to_qubits(pipeline: Pipeline) -> list[Callable[..., Any] | None]:
+    """The functions whose memory belongs to one `q`. Any stage may keep a part of a frame."""
+    return [*pipeline.stages.values()] if pipeline.frame else [pipeline.extract, pipeline.recover]
 
 
 class _UsedDevice(Device):
@@ -33,6 +49,13 @@ class _UsedDevice(Device):
         self.faults: list[Fault] = []
         self.recover_did_more = False
 
+    @property
+    def is_old(self) -> bool:
+        cycles, results = len(self.faults), len(self.measured)
+        if results <= _MOST_RESULTS:
+            return cycles > _MOST_CYCLES
+        return cycles > _FEWEST_CYCLES or results * results // cycles > _MOST_COPIED
+
 
 class Runner:
     """Replays faults. It keeps `progress[0]` at the running stage, for a watcher to read.
@@ -40,6 +63,7 @@ class Runner:
     While the shortcuts of `extraction` show that cycles are independent, a replay is one cycle.
     Once they do not, it is three cycles on a new device: with the fault, without, and with it
     again. A fourth runs on a device that lasts from replay to replay, to show what builds up.
+    A pipeline with a frame runs all four there, as the frame may lie where no snapshot sees it.
     """
 
     def __init__(self, pipeline: Pipeline, space: FaultSpace, progress: memoryview):
@@ -48,9 +72,10 @@ class Runner:
         self.extractor: Extractor | None = None
         self._cycles = Cycles(pipeline, space, self.state, progress)
         # What the stages remember of one `q` would be wrong for another, so it goes with that `q`.
-        self._loaded = Snapshot([pipeline.extract, pipeline.recover])
+        self._loaded = Snapshot(tied_to_qubits(pipeline))
         self._loaded_decoder = Snapshot([pipeline.read, pipeline.decode], _LARGEST_STATE)
-        self._is_live, self._seed = False, 0
+        self._is_live, self._seed = pipeline.frame is not None, 0
+        self._first_frame = self._frame()
         self._lasting: _UsedDevice | None = None
         self._newest: _UsedDevice | None = None
         self._first_size = 0
@@ -69,12 +94,32 @@ class Runner:
             if (thorough or detailed or not fault) and self._is_random():
                 paths += self._more_shots(fault)
         except NoShortcut:
-            self._is_live = True
-            self._forget()
-            if self.extractor:
-                self.extractor.give_up()
+            self._go_live()
             return self.run(fault, thorough=thorough, detailed=detailed)
         return paths[0] if len(paths) == 1 else self._worst(paths)
+
+    def run_apart(self, fault: Fault) -> RepairPath:
+        """Runs a fault with no lasting device, so that two runs differ only by their faults."""
+        if not self._is_live:
+            try:
+                return self._replay(fault)
+            except NoShortcut:
+                self._go_live()
+        self._renew()
+        # The last of these takes the fault out of the frame again.
+        faults = (fault, (), fault) if self._pipeline.frame else (fault,)
+        return self._in_turn(self._new_device(), faults)
+
+    def watch_memory(self) -> Callable[[], bool]:
+        """Gives a test of whether the stages' Python state may have changed since this call."""
+        snapshots = self._loaded.retaken(), self._loaded_decoder.retaken()
+        return lambda: any(not each.complete or each.changed() for each in snapshots)
+
+    def _go_live(self) -> None:
+        self._is_live = True
+        self._forget()
+        if self.extractor:
+            self.extractor.give_up()
 
     def _replay(self, fault: Fault) -> RepairPath:
         if self._is_live:
@@ -112,6 +157,11 @@ class Runner:
         return path
 
     def _replay_live(self, fault: Fault) -> RepairPath:
+        if self._pipeline.frame:
+            # The fourth cycle leaves the fault in the frame, for later faults to meet. A repeated
+            # fault takes one cycle, so that streaks are unbroken and counters fall out of step.
+            repeats = self._lasting and self._lasting.faults[-1] == fault
+            return self._on_lasting((fault,) if repeats else (fault, (), fault, fault))
         if not self._loaded.complete:  # Its memory cannot be set aside, so one device has to do.
             return self._on_lasting((fault, (), fault))
         with self._memory_set_aside():
@@ -125,20 +175,35 @@ class Runner:
     def _on_lasting(self, faults: tuple[Fault, ...]) -> RepairPath:
         device = self._lasting = self._lasting or self._new_device()
         is_new = not device.faults
-        if not self._loaded.complete:
+        if not self._loaded.complete or self._pipeline.frame:
             self._newest = device
         device.done.clear()
         path = self._in_turn(device, faults)
         if is_new:
             self._first_size = device.q.places.size
-        age = len(device.measured) + len(device.faults)
-        is_long = self._loaded.complete and age > _MOST_RESULTS
+        is_long = self._loaded.complete and device.is_old
         is_wide = device.q.places.size > self._first_size + _MOST_NEW_ANCILLAS
-        if not path.finished or is_long or is_wide:
+        if (not path.finished or is_long or is_wide) and self._renew():
             self._lasting = None
+        return path
+
+    def _renew(self) -> bool:
+        """Readies the stages for a new device. With a frame, it does so wholly or not at all."""
+        if not self._pipeline.frame:
             if self._loaded.changed():
                 self._forget()
-        return path
+            return True
+        kept = self._loaded.retaken()
+        self._loaded.restore()
+        if self._frame() == self._first_frame:
+            return True
+        kept.restore()
+        return False
+
+    def _frame(self) -> Pairs | None:
+        with suppress(Exception):  # A cycle meets the same exception, and reports it.
+            return multiply(self._cycles.frame())
+        return None
 
     def _in_turn(self, device: _UsedDevice, faults: tuple[Fault, ...]) -> RepairPath:
         """The path of the first cycle, and what went wrong first in any."""
@@ -172,6 +237,8 @@ class Runner:
             return False
         if not (self._loaded.complete or device.recover_did_more):
             return False  # `extract` might pass only because its hidden state has moved on.
+        if self._pipeline.frame and not (device.recover_did_more and self._renew()):
+            return False  # It might pass only because the frame stays empty.
         faults = device.faults if self._loaded.complete else device.faults[-_CYCLES:]
         for _ in range(_THOROUGH_SHOTS):
             self._forget()

@@ -1,15 +1,18 @@
 """Strategies for pipelines that need no view of the code."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from qecwitness.model.faults import Fault, FaultModel, Faults, stack_faults
 from qecwitness.model.sparse import row_indices
-from qecwitness.search.units import Strategy
+from qecwitness.search.units import Outcome, Strategy, Unit
 
 _MOST_REPEATS = 1500  # past what a byte can count, and quick even for a slow pipeline
+_STREAKS = (20, 300)  # past what four bits and a byte can count
+# One unit meets one process, so the last of these wraps 16 bits with any number of workers.
+_LONG_RUNS = (2000, 10_000, 70_000)
 
 
 class Listed(Strategy):
@@ -106,3 +109,47 @@ class Again(Listed):
             weight = rng.integers(1, self._promise + 1) if self._promise else 0
             fault = tuple(rng.choice(self._atoms, weight, replace=False).tolist())
             yield from [() if rng.random() < 1 / 8 else fault] * int(1 + (rng.random() < 1 / 4))
+
+
+class Endurance(Strategy):
+    """Long runs of single faults, for as long as the stages' state keeps changing.
+
+    Each starts with streaks: of one fault, of no fault, and of two faults in turn.
+
+    Args:
+        alone: whether the other strategies are done. Until then it leaves them most of the budget.
+    """
+
+    name = "endurance"
+    share = 5000.0  # so that a run is not cut into units
+
+    def __init__(self, atoms: int, alone: Callable[[], bool]) -> None:
+        self._atoms, self._alone = atoms, alone
+        self._lengths, self._quiet_units = list(_LONG_RUNS), math.inf
+
+    @property
+    def lag(self) -> int:  # type: ignore[override]
+        return 0 if self._alone() else 16
+
+    @property
+    def time_share(self) -> float:  # type: ignore[override]
+        return 1 if self._alone() else 0.15
+
+    def learn(self, unit: Unit, outcome: Outcome) -> None:
+        if outcome.extra is not None:
+            self._quiet_units = 0 if outcome.extra.remembers else self._quiet_units + 1
+        if unit.strategy == self.name and outcome.suspects:
+            self._lengths.clear()
+
+    def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
+        if not self._alone():
+            size = int(min(size, self.budget_left / 4))
+        if self._quiet_units > 1 or not self._lengths or size < min(self._lengths[0], 1000):
+            return None
+        run = rng.integers(self._atoms, size=min(size, self._lengths.pop(0)), dtype=np.int32)
+        start = 0
+        for length in _STREAKS:
+            for pattern in ([run[0]], [-1], [run[0], run[-1]]):
+                run[start : start + length] = np.resize(pattern, length)
+                start += length + 1
+        return run[:, None]

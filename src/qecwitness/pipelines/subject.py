@@ -17,12 +17,13 @@ from qecwitness.model.codes import Code
 from qecwitness.model.failures import Failure
 from qecwitness.model.faults import Faults, stack_faults
 from qecwitness.options import Options
+from qecwitness.pipelines.concolic.fallback import Operands
 from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.process import Definition, PipelineProcess, pipeline_program
 from qecwitness.pipelines.replayer import PipelineReplayer
 from qecwitness.pipelines.rivals import Rivals
-from qecwitness.pipelines.strategies import Again, Conditions, Runs, Uniform
+from qecwitness.pipelines.strategies import Again, Conditions, Endurance, Runs, Uniform
 from qecwitness.reference.distance import QUICK_STEPS, Distance, find_distance
 from qecwitness.search.calls import Calls
 from qecwitness.search.replayer import loading
@@ -37,7 +38,8 @@ from qecwitness.workers.endings import Ending
 from qecwitness.workers.pool import Pool
 from qecwitness.workers.program import Program
 
-_CONCOLIC_SHARE = 0.6  # of the time, for tracing and solving; blind faults find what that loses
+# Of the time, for tracing and solving, and for probes. Blind faults find what both miss.
+_CONCOLIC_SHARE, _OPERANDS_SHARE = 0.45, 0.35
 _UNIT_BITS = 64_000  # of syndromes, for each share: a replay takes time in proportion to them
 
 _Atoms = list[dict[str, int | str]]
@@ -64,9 +66,10 @@ class PipelineSubject(Subject):
     """Making one loads the pipeline. With `tracing`, a second process does too, to be traced."""
 
     kind, corrects = "pipeline", True
-    stays_here = ("resources", "process", "tracer", "concolic", "rivals")
+    stays_here = ("resources", "process", "tracer", "concolic", "operands", "rivals")
     tracer: "Future[PipelineProcess] | None" = None
     concolic: Any = None
+    operands: Operands | None = None
 
     def __init__(self, program: Program, options: Options, *, tracing: bool = True) -> None:
         started, self.program = time.time(), program
@@ -135,10 +138,15 @@ class PipelineSubject(Subject):
             if self.distance.logical and "decode" in self.definition.stages:
                 blind.append(LogicalParts(self.sector, promise, margin=1))
                 blind[-1].share = 1
+        self.operands = Operands(self, _OPERANDS_SHARE * seconds)
+        later = [*blind, self.operands]
         return [
             concolic.between(lambda: True, covered),
-            *(each.between(lambda: not concolic.leading, covered) for each in blind),
+            *(each.between(lambda: not concolic.leading, covered) for each in later),
             Again(space.num_atoms, promise).between(covered, lambda: False),
+            Endurance(space.num_atoms, covered).between(
+                lambda: not concolic.leading or covered(), lambda: not promise
+            ),
         ]
 
     def remark_on(self, run: Run, extras: set[Any]) -> None:
@@ -147,8 +155,10 @@ class PipelineSubject(Subject):
         weights = [run.lowest_failing_weight, *(len(finding.fault) for finding in run.findings)]
         run.lowest_failing_weight = min((w for w in weights if w is not None), default=None)
         run.notes += self.distance.caveats(self._given)
-        modes = {extraction.mode for extraction in extras}
-        if "live" in modes:  # One process that had to give up a proof outweighs others.
+        modes = {behaviour.mode for behaviour in extras}
+        if "frame" in self.definition.stages:
+            run.notes.append("Each fault was simulated for several cycles, on the frame so far.")
+        elif "live" in modes:  # One process that had to give up a proof outweighs others.
             run.notes.append(
                 "No recording could stand in for extract, so each fault was simulated for several "
                 "cycles."
@@ -160,6 +170,8 @@ class PipelineSubject(Subject):
         if self.concolic:
             run.counts |= +self.concolic.counts
             run.notes += self.concolic.notes()
+        if self.operands and self.operands.own_replays:
+            run.counts["probes of operands"] = self.operands.own_replays
 
     def case(self, calls: Calls, failure: Failure) -> dict[str, Any]:
         space, faults = self.space, [fault for batch in calls.faults for fault in batch]

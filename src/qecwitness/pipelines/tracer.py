@@ -17,14 +17,17 @@ from qecwitness.pipelines.definition import Pipeline
 from qecwitness.pipelines.extraction import NoShortcut, UncountedQubits, no_shortcut
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.qubits import Qubits, as_circuit, as_paulis
+from qecwitness.pipelines.runner import tied_to_qubits
 from qecwitness.pipelines.states import CodeState, Device
 from qecwitness.tracing import hooks
 from qecwitness.tracing.calls import TakesProxies, callee
 from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrapped
-from qecwitness.tracing.instrument import instrument_loaded_code
+from qecwitness.tracing.instrument import Instrumented
+from qecwitness.tracing.rewriting import rewrite
 from qecwitness.tracing.scalars import Choice, Number, as_bit, from_bit, is_live, plain, real
 from qecwitness.tracing.snapshot import Snapshot
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, OutOfTime, Site, Trace, site_text
+from qecwitness.workers.loading import is_users
 
 Action = tuple[Bit, str, int]
 """A Pauli that is applied to a qubit when a bit is true."""
@@ -96,20 +99,21 @@ class TracedDevice(Device):
 
 
 class Tracer:
-    """Making one rewrites the user's functions in this process."""
+    """Tracing rewrites the user's functions in this process."""
 
     def __init__(self, pipeline: Pipeline, space: FaultSpace, state: CodeState) -> None:
         self._pipeline, self._space, self._state = pipeline, space, state
-        self._memory = Snapshot([pipeline.extract, pipeline.recover])
+        self._memory = Snapshot(tied_to_qubits(pipeline))
         self._recover_needs_device = False
         touching = gf2.row_masks(space.model.touching)
         self._record_bits = [mask << 1 for mask in touching]
         self._pauli_bits = [mask << 1 for mask in gf2.row_masks(space.symptoms.T.tocsr())]
         sys.setrecursionlimit(_RECURSION_LIMIT)
-        instrument_loaded_code()
+        self._code = Instrumented(rewrite, is_users)
 
     def trace(self, fault: Fault, container: str | None, seconds: float) -> dict[str, Any]:
         """`container` is the type of the record, if `extract` is known to be right."""
+        self._code.install()
         Now.trace = Trace(self._space.num_atoms, fault, seconds)
         self._objectives: list[tuple[str, int, Bit]] = []
         ending = "finished"
@@ -117,8 +121,10 @@ class Tracer:
         try:
             device = None
             affordable = space.num_data_atoms * space.num_qubits <= _MOST_FRAMES
-            if affordable and (self._recover_needs_device or not skips):
+            needs_device = affordable and (self._recover_needs_device or not skips)
+            if needs_device or self._pipeline.frame:
                 self._memory.restore()  # What the stages remember has to fit their new `q`.
+            if needs_device:
                 device = TracedDevice(self._state, space)
             self._run(fault, device, tuple if container == "tuple" else list)
         except OutOfTime:
@@ -163,7 +169,8 @@ class Tracer:
             done, q.actions = device.done if device else [], []
             start = len(done)
             _call(pipeline.recover, q, decision)
-            if as_paulis(done[start:] + q.operations, q.places.size) is not None:
+            paulis_only = as_paulis(done[start:] + q.operations, q.places.size) is not None
+            if paulis_only and not pipeline.frame:
                 self._compare("recovery", self._symptom(q.actions), decided)
 
     def _record(self, fault: Fault, round_: int, device: TracedDevice | None, kind: type) -> Any:
@@ -254,7 +261,7 @@ class Tracer:
             "guards": [[ones(bit), _label(site), *rest] for bit, site, *rest in trace.guards],
             "objectives": [[name, guards, ones(bit)] for name, guards, bit in self._objectives],
             "hints": hints,
-            "lost": sorted({f"{site_text(site)} ({why})" for site, why in trace.lost.items()}),
+            "lost": [f"{site_text(site)} ({why})" for site, why in trace.lost.items()],
         }
 
 
@@ -282,7 +289,7 @@ def _lifted(record: Any, bits: list[Bit]) -> Any:
 def _expand(letter: Any, qubit: Any) -> list[Action]:
     """One Pauli, whose letter and qubit may come from a table, as plain ones under conditions."""
     if isinstance(qubit, Number):
-        Now.trace.lose(None)
+        Now.trace.lose("a computed qubit")
         qubit = qubit.value
     if (
         isinstance(letter, Choice)

@@ -6,6 +6,11 @@ from collections.abc import Callable
 from qecwitness.model import gf2
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Unmodelled
 
+Word = list[tuple[Bit, int]]
+"""As from `Sum.as_word`."""
+
+_MOST_THRESHOLDS = 32  # Each takes a count for every operand.
+
 GATES: dict[str, Callable[[Bit, Bit], Bit]] = {
     "and": lambda one, other: Now.trace.all_of([one, other]),
     "or": lambda one, other: Now.trace.any_of([one, other]),
@@ -65,16 +70,33 @@ def _bitwise(name: str, left: Sum, right: Sum) -> Sum:
         return _packed([(bit, digits & right.constant) for bit, digits in first])
     if first is None or second is None:
         raise Unmodelled
+    return digit_by_digit(GATES[name], first, second)
+
+
+def digit_by_digit(gate: Callable[[Bit, Bit], Bit], first: Word, second: Word) -> Sum:
+    """For a gate that makes 0 of two zeros."""
     Now.trace.check_time()
     mine, theirs = (
         {d: bit for bit, digits in w for d in gf2.ones(digits)} for w in (first, second)
     )
     return _packed(
-        [(GATES[name](mine.get(d, FALSE), theirs.get(d, FALSE)), 1 << d) for d in mine | theirs]
+        [(gate(mine.get(d, FALSE), theirs.get(d, FALSE)), 1 << d) for d in mine | theirs]
     )
 
 
-def _packed(word: list[tuple[Bit, int]]) -> Sum:
+def extreme(forms: list[Sum], *, largest: bool) -> Sum:
+    """The largest or smallest, as the number of thresholds that it reaches."""
+    trace, ranges = Now.trace, [form.positive() for form in forms]
+    pick, gate = (max, trace.any_of) if largest else (min, trace.all_of)
+    low = pick(least for _, least in ranges)
+    high = pick(least + sum(weight for _, weight in terms) for terms, least in ranges)
+    if high - low > _MOST_THRESHOLDS:
+        raise Unmodelled
+    reached = (gate([trace.at_least(f, bound + 1) for f in forms]) for bound in range(low, high))
+    return Sum.of([(TRUE, low), *((bit, 1) for bit in reached)])
+
+
+def _packed(word: Word) -> Sum:
     word = [(bit, digits) for bit, digits in word if bit and digits]
     return Sum.of(word, sum(digits for _, digits in word))
 

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from qecwitness.tracing.arithmetic import extreme
 from qecwitness.tracing.containers import attach, element, pick, picked_of, shadow_of
 from qecwitness.tracing.operators import BY_UFUNC, COMPARISONS
 from qecwitness.tracing.scalars import (
@@ -121,6 +122,24 @@ def mirror_store(array: Any, index: Any, value: Any) -> None:
     attach(array, shadow)
 
 
+def is_mask_of(array: Any, key: Any) -> bool:
+    is_symbolic = isinstance(key, np.ndarray) and isinstance(shadow_of(key), np.ndarray)
+    return is_symbolic and key.dtype == bool and key.shape == array.shape
+
+
+def store_where(array: Any, mask: Any, value: Any) -> None:
+    """Does `array[mask] = value`, for a symbolic mask and one value."""
+    try:
+        shadow = _each(_either, objects(mask), objects(value), objects(array))
+    except Unmodelled:
+        shadow = None
+    array[mask] = plain(value)
+    if shadow is None:
+        Now.trace.lose("a masked store")
+        shadow = array.copy()
+    mirror_store(array, ..., settle(array.copy(), shadow))
+
+
 def call(
     function: Any, name: str, result: Any, arguments: list[Any], options: dict[str, Any]
 ) -> Any:
@@ -140,8 +159,8 @@ def call(
             raise Unmodelled
     if name in _CONVERSIONS:
         shadow = objects(first)
-        if name in ("view", "frombuffer") and shadow.size != result.size:
-            shadow = _regrouped(shadow, result)
+        if name in ("view", "frombuffer"):
+            shadow = _regrouped(_octets(first) if isinstance(first, np.ndarray) else shadow, result)
         return result if result is first else settle(result, shadow.copy())
     if name in ("dot", "matmul", "inner"):
         return settle(result, _product(first, rest[0]))
@@ -190,6 +209,8 @@ def _truth(value: Any) -> Any:
 def _scalar_ufunc(name: str) -> Callable[[Any, Any], Any]:
     if name.startswith("logical_"):
         return lambda left, right: combine(name[8:], _truth(left), _truth(right))
+    if name in ("maximum", "minimum"):
+        return lambda *values: _extreme(values, largest=name == "maximum")
     if name not in BY_UFUNC:
         raise Unmodelled
     return partial(_combine, BY_UFUNC[name])
@@ -207,11 +228,18 @@ def _all(values: Any) -> Any:
     return from_bit(int(all(map(plain, values))), Now.trace.all_of(map(truth_bit, values)))
 
 
+def _extreme(values: Any, *, largest: bool) -> Any:
+    value = (max if largest else min)(map(plain, values))
+    return number(value, extreme(list(map(form_of, values)), largest=largest))
+
+
 _REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": _sum,
     "count_nonzero": lambda values: _sum(list(map(_truth, values))),
-    **dict.fromkeys(("any", "max", "amax"), _any),  # On other than bits, `settle` drops these.
-    **dict.fromkeys(("all", "min", "amin", "prod"), _all),
+    "any": _any,
+    **dict.fromkeys(("all", "prod"), _all),  # `settle` drops a product of other than bits.
+    **dict.fromkeys(("max", "amax"), partial(_extreme, largest=True)),
+    **dict.fromkeys(("min", "amin"), partial(_extreme, largest=False)),
 }
 
 
@@ -260,13 +288,11 @@ def _positions(result: Any, array: Any) -> Any:
 def _where(result: Any, condition: Any, *branches: Any) -> Any:
     if not branches:
         return _positions(result, condition)
+    return settle(result, _each(_either, objects(condition), *map(objects, branches)))
 
-    def either(test: Any, if_true: Any, if_false: Any) -> Any:
-        return select(
-            truth_bit(test), plain(if_true if plain(test) else if_false), if_true, if_false
-        )
 
-    return settle(result, _each(either, objects(condition), *map(objects, branches)))
+def _either(test: Any, if_true: Any, if_false: Any) -> Any:
+    return select(truth_bit(test), plain(if_true if plain(test) else if_false), if_true, if_false)
 
 
 def _array_equal(result: bool, left: Any, right: Any) -> Any:
@@ -281,25 +307,52 @@ def _array_equal(result: bool, left: Any, right: Any) -> Any:
     return element(result, _all(np.ravel(binary("eq", left, right))))
 
 
-def _pack(result: Any, array: Any, axis: None = None, bitorder: str = "big") -> Any:
-    if result.ndim != 1:
-        raise Unmodelled
-    bits = list(map(truth_bit, objects(array).ravel()))
+def _pack(result: Any, array: Any, axis: int | None = None, bitorder: str = "big") -> Any:
     weights = [1 << (place if bitorder == "little" else 7 - place) for place in range(8)]
-    forms = (
-        Sum.of(zip(bits[at : at + 8], weights, strict=False), 255) for at in range(0, len(bits), 8)
-    )
-    return attach(result, np.fromiter(map(number, result.tolist(), forms), object, len(result)))
+
+    def packed(row: Objects) -> list[Any]:
+        bits, groups = list(map(truth_bit, row)), range(0, len(row), 8)
+        terms = [list(zip(bits[at : at + 8], weights, strict=False)) for at in groups]
+        return [number(sum(w for b, w in t if Now.trace.value(b)), Sum.of(t, 255)) for t in terms]
+
+    return settle(result, _along(packed, objects(array), axis))
+
+
+def _unpack(
+    result: Any, array: Any, axis: int | None = None, count: Any = None, bitorder: str = "big"
+) -> Any:
+    places = range(8)[:: 1 if bitorder == "little" else -1]
+
+    def unpacked(row: Objects) -> list[Any]:
+        return [octet >> place & 1 for octet in row for place in places][:count]
+
+    return settle(result, _along(unpacked, objects(array), axis))
+
+
+def _along(function: Callable[[Objects], list[Any]], data: Objects, axis: int | None) -> Any:
+    def on_row(row: Objects) -> Objects:
+        return np.fromiter(function(row), object)
+
+    return on_row(data.ravel()) if axis is None else np.apply_along_axis(on_row, axis, data)
+
+
+def _shifts(array: Any) -> list[int]:
+    """Of each byte of an element, in the order of memory."""
+    if array.dtype.kind not in "biu":
+        raise Unmodelled
+    return list(range(0, 8 * array.itemsize, 8))[:: -1 if array.dtype.str[0] == ">" else 1]
+
+
+def _octets(array: Any) -> Objects:
+    shifts, words = _shifts(array), objects(array).ravel()
+    return np.fromiter((word >> shift & 0xFF for word in words for shift in shifts), object)
 
 
 def _regrouped(octets: Objects, result: Any) -> Objects:
-    """Bytes, seen as wider integers."""
-    if result.ndim != 1 or octets.size != result.nbytes:
-        raise Unmodelled
-    places = [256**place for place in range(result.itemsize)]
-    weights = np.array(places[:: -1 if result.dtype.str[0] == ">" else 1], object)
+    """Bytes, seen as the elements of `result`."""
+    weights = np.array([1 << shift for shift in _shifts(result)], object)
     words: Objects = _reduce(_sum, octets.reshape(-1, result.itemsize) * weights, -1)
-    return words
+    return words.reshape(result.shape)
 
 
 def _to_list(values: Any, shadow: Any) -> Any:
@@ -308,21 +361,14 @@ def _to_list(values: Any, shadow: Any) -> Any:
     return element(values, shadow)
 
 
-def _to_bytes(result: bytes, array: Any) -> Any:
-    items = objects(array).ravel().tolist()
-    padding = [0] * (array.itemsize - 1)
-    if array.dtype.kind == "f" or bytes(result[:: array.itemsize]) != bytes(map(plain, items)):
-        raise Unmodelled
-    return attach(result, [byte for item in items for byte in (item, *padding)])
-
-
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "nonzero": _positions,
     "flatnonzero": _positions,
     "where": _where,
     "array_equal": _array_equal,
     "packbits": _pack,
+    "unpackbits": _unpack,
     "tolist": lambda result, array: _to_list(result, objects(array)),
-    "tobytes": _to_bytes,
+    "tobytes": lambda result, array: attach(result, _octets(array).tolist()),
     "item": lambda result, array, *index: element(result, objects(array).item(*index)),
 }

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from qecwitness.tracing.arithmetic import extreme
 from qecwitness.tracing.containers import (
     as_picked,
     attach,
     each,
+    occurrences,
     pick,
     picked_of,
     set_operation,
@@ -28,7 +30,7 @@ from qecwitness.tracing.scalars import (
     truth_bit,
     whole,
 )
-from qecwitness.tracing.terms import Bit, Now, Sum, Unmodelled
+from qecwitness.tracing.terms import FALSE, Bit, Now, Sum, Unmodelled
 
 
 def truth(value: Any) -> Any:
@@ -93,19 +95,32 @@ def _truths(values: Any) -> list[Bit]:
 
 
 def _count(result: int, values: Any, wanted: Any) -> Any:
-    if picked_of(values) or (isinstance(values, str) and len(wanted) != 1):
+    if picked_of(values) or (isinstance(wanted, str | bytes) and len(wanted) != 1):
         raise Unmodelled
+    wanted = wanted[0] if isinstance(wanted, bytes) else wanted
     return number(result, total([combine("eq", value, wanted) for value in each(values)]))
 
 
-def _extreme(gate: str) -> Callable[..., Any]:
-    def model(result: Any, *values: Any) -> Any:
-        bits = [as_bit(value) for value in (each(values[0]) if len(values) == 1 else values)]
-        if None in bits or picked_of(values[0]):
-            raise Unmodelled
-        return from_bit(result, getattr(Now.trace, gate)(bits))
+def _extreme(result: Any, *values: Any, largest: bool) -> Any:
+    if picked_of(values[0]):
+        raise Unmodelled
+    forms = list(map(form_of, each(values[0]) if len(values) == 1 else values))
+    return number(result, extreme(forms, largest=largest))
 
-    return model
+
+def _find(result: int, text: Any, wanted: Any) -> int:
+    """A branch at each place up to the one that it found."""
+    if not isinstance(text, str | bytes) or type(wanted) is not type(text):
+        raise Unmodelled
+    for at, bit in enumerate(occurrences(text, wanted)[: result + 1 or None]):
+        Now.trace.guard(bit, at == result)
+    return result
+
+
+def _at_end(place: int, result: bool, text: Any, wanted: Any) -> Any:
+    if type(wanted) is not type(text):
+        raise Unmodelled
+    return from_bit(result, (occurrences(text, wanted) or [FALSE])[place])
 
 
 def _collect(result: Any, values: Any) -> Any:
@@ -137,8 +152,11 @@ MODELS: dict[str, Callable[..., Any]] = {
     "sum": _sum,
     "any": lambda result, values: from_bit(result, Now.trace.any_of(_truths(values))),
     "all": lambda result, values: from_bit(result, Now.trace.all_of(_truths(values))),
-    "max": _extreme("any_of"),
-    "min": _extreme("all_of"),
+    "max": partial(_extreme, largest=True),
+    "min": partial(_extreme, largest=False),
+    "find": _find,
+    "startswith": partial(_at_end, 0),
+    "endswith": partial(_at_end, -1),
     "abs": lambda _, value: abs(value),
     "divmod": lambda _, a, b: (combine("floordiv", a, b), combine("mod", a, b)),
     "count": _count,

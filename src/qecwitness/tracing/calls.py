@@ -149,7 +149,8 @@ def _call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     is_numpy = (
         module.startswith("numpy") or isinstance(owner, np.ndarray | np.ufunc) or sp.issparse(owner)
     )
-    model = MODELS.get(name) if is_builtin or isinstance(owner, (list, tuple, *SETS)) else None
+    has_models = is_builtin or isinstance(owner, (list, tuple, bytes, *SETS))
+    model = MODELS.get(name) if has_models else None
     if model is None and not is_numpy:
         if bound and is_symbolic(owner):
             Now.trace.lose(why)

@@ -96,7 +96,7 @@ def shadow_of(container: Any) -> Any:
         now = container.tolist() if isinstance(container, np.ndarray) else container
         if now != (set(shadow.present) if isinstance(container, set) else shadow.present):
             del Now.trace.shadows[id(container)]
-            Now.trace.lose(None)
+            Now.trace.lose("a change to a list of fired checks")
             return None
     return shadow
 
@@ -159,8 +159,10 @@ def element(value: Any, shadow: Any) -> Any:
     """A real scalar or part of an array, with what the array's shadow has for it."""
     if isinstance(value, np.ndarray):
         return attach(value, shadow)
-    if isinstance(shadow, Number) and is_live(shadow) and shadow.value == value:
-        return Number(value, shadow.form)
+    if isinstance(shadow, Number) and is_live(shadow):
+        if shadow.value == value:
+            return Number(value, shadow.form)
+        Now.trace.lose("an array element that was changed unseen")
     return value
 
 
@@ -168,7 +170,7 @@ def each(container: Any) -> Any:
     """Something to iterate over in place of `container`, which yields proxies if there are any."""
     shadow = shadow_of(container)
     if isinstance(shadow, Picked):
-        Now.trace.lose(None)
+        Now.trace.lose("a loop whose length depends on the fault")
     elif isinstance(shadow, list):
         return shadow
     elif shadow is not None and container.ndim:
@@ -309,6 +311,13 @@ def set_operation(name: str, result: Any, left: Any, right: Any) -> Any:
     return pick(result, [gate(one.holds(item), other.holds(item)) for item in items], items)
 
 
+def occurrences(text: str | bytes, part: str | bytes) -> list[Bit]:
+    """For each place in the text, the bit that says `part` starts there."""
+    letters, size = list(each(text)), len(part)
+    windows = (letters[at : at + size] for at in range(len(letters) - size + 1))
+    return [Now.trace.all_of(map(_equal_by_parts, window, each(part))) for window in windows]
+
+
 def contains(container: Any, item: Any) -> Any:
     """`item in container`, where one of them is symbolic."""
     trace, wanted = Now.trace, unwrapped(item)
@@ -321,10 +330,7 @@ def contains(container: Any, item: Any) -> Any:
     if picked := picked_of(container):
         return from_bit(value, picked.holds(surrender(item, "a search of a symbolic set")))
     if isinstance(container, str | bytes) and isinstance(wanted, str | bytes):
-        letters, size = list(each(container)), len(wanted)
-        windows = (letters[at : at + size] for at in range(len(letters) - size + 1))
-        found = (trace.all_of(map(_equal_by_parts, window, each(item))) for window in windows)
-        return from_bit(value, trace.any_of(found))
+        return from_bit(value, trace.any_of(occurrences(container, item)))
     if is_symbolic(container):
         return from_bit(value, trace.any_of(equal(member, item) for member in each(container)))
     if not isinstance(container, (Mapping, list, tuple, range, type({}.keys()), *SETS)):

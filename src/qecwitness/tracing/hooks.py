@@ -194,6 +194,9 @@ class _Store:
             stored = surrender(value, "bytearray") if isinstance(container, bytearray) else value
             container[surrender(key, "a stored key")] = stored
             return
+        if arrays.is_mask_of(container, key) and np.ndim(unwrapped(value)) == 0:
+            arrays.store_where(container, key, value)
+            return
         key = surrender(key, "an index")
         container[key] = unwrapped(value)
         if is_symbolic((container, value)):

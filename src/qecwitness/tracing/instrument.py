@@ -1,7 +1,7 @@
-"""Swaps the code of the user's loaded functions for its rewritten form.
+"""Swaps the code of loaded functions for a rewritten form, in the process that traces alone.
 
 Proxies alone lose their symbols at `int(bit)`, `np.array(bits)` or `table[key]`, because Python
-gives an argument no say there. Only the process that traces is rewritten, never one that replays.
+gives an argument no say there.
 """
 
 import ast
@@ -9,31 +9,49 @@ import gc
 import tokenize
 import types
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from qecwitness.tracing.rewriting import rewrite
-from qecwitness.workers.loading import is_users
+Rewrite = Callable[[ast.Module, str], ast.Module]
+"""Takes a file's syntax and its name."""
+
+_written: dict[types.FunctionType, types.CodeType] = {}
 
 
-def instrument_loaded_code() -> None:
-    """Swaps the code of every function that comes from the user's files."""
-    by_file = defaultdict(list)
-    for found in gc.get_objects():
-        if type(found) is types.FunctionType and is_users(found.__code__.co_filename):
-            by_file[found.__code__.co_filename].append(found)
-    for filename, functions in by_file.items():
-        try:
-            twins = _twins(filename, {f.__code__.co_firstlineno for f in functions})
-        except (OSError, SyntaxError, ValueError, RecursionError):
-            continue  # Proxies still follow plain operators there.
-        for function in functions:
-            twin = twins.get(_fingerprint(function.__code__))
-            if twin and twin.co_freevars == function.__code__.co_freevars:
-                function.__code__ = twin
+class Instrumented:
+    """One rewritten form of every loaded function in the files that are `wanted`."""
+
+    def __init__(self, rewrite: Rewrite, wanted: Callable[[str], bool]) -> None:
+        restore_code()
+        self._twins: dict[types.FunctionType, types.CodeType] = {}
+        by_file = defaultdict(list)
+        for found in gc.get_objects():
+            if type(found) is types.FunctionType and wanted(found.__code__.co_filename):
+                by_file[found.__code__.co_filename].append(found)
+        for filename, functions in sorted(by_file.items()):
+            try:
+                twins = _twins(filename, {f.__code__.co_firstlineno for f in functions}, rewrite)
+            except (OSError, SyntaxError, ValueError, RecursionError):
+                continue  # Proxies still follow plain operators there.
+            for function in functions:
+                twin = twins.get(_fingerprint(function.__code__))
+                if twin and twin.co_freevars == function.__code__.co_freevars:
+                    self._twins[function] = twin
+
+    def install(self) -> None:
+        """It takes the place of any other form."""
+        restore_code()
+        for function, twin in self._twins.items():
+            _written[function], function.__code__ = function.__code__, twin
 
 
-def _twins(filename: str, lines: set[int]) -> dict[Any, types.CodeType]:
+def restore_code() -> None:
+    while _written:
+        function, code = _written.popitem()
+        function.__code__ = code
+
+
+def _twins(filename: str, lines: set[int], rewrite: Rewrite) -> dict[Any, types.CodeType]:
     """The rewritten code of each function, by the fingerprint of its code as written."""
     with tokenize.open(filename) as file:
         tree = ast.parse(file.read(), filename)
@@ -46,7 +64,7 @@ def _twins(filename: str, lines: set[int]) -> dict[Any, types.CodeType]:
     ]
     before = list(_functions(compile(tree, filename, "exec", dont_inherit=True)))
     after = defaultdict(list)
-    for code in _functions(compile(rewrite(tree), filename, "exec", dont_inherit=True)):
+    for code in _functions(compile(rewrite(tree, filename), filename, "exec", dont_inherit=True)):
         after[code.co_qualname, code.co_firstlineno].append(code)
     counts: dict[tuple[str, int], list[types.CodeType]] = defaultdict(list)
     for code in before:

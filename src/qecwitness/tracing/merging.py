@@ -102,7 +102,7 @@ def gather(kind: type, source: Any, clauses: Clauses) -> Any:
             kept += items[-1:] * taken
         except Unmodelled:
             del bits[len(items) :]
-            trace.lose(None)
+            trace.lose("a comprehension")
     if all(bit == TRUE for bit in bits):
         return kind(kept)
     if is_symbolic(items):

@@ -1,8 +1,6 @@
 """Rewrites the syntax of function bodies, so that their operations go through `hooks`."""
 
 import ast
-import builtins
-from collections.abc import Callable
 from typing import Any
 
 from qecwitness.tracing import hooks
@@ -11,6 +9,7 @@ from qecwitness.tracing.calls import callee
 from qecwitness.tracing.containers import each, surrender
 from qecwitness.tracing.merging import appended, choose, gather, merged, quantify
 from qecwitness.tracing.operators import BY_SYNTAX
+from qecwitness.tracing.syntax import hook, load
 
 _TEST, _MERGED = "__qecwitness_test__", "__qecwitness_merged__"
 _UNARY: dict[type, str] = {ast.Invert: "invert", ast.USub: "neg", ast.UAdd: "pos"}
@@ -19,25 +18,9 @@ _EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda, ast.
 _COLLECTORS = ("tuple", "list", "set", "frozenset", "sorted", "sum")
 
 
-def rewrite(module: ast.Module) -> ast.Module:
+def rewrite(module: ast.Module, _filename: str) -> ast.Module:
     rewritten: ast.Module = ast.fix_missing_locations(_Module().visit(module))
     return rewritten
-
-
-def _hook(function: Callable[..., Any], *arguments: Any) -> ast.Call:
-    return ast.Call(_expression(function), list(map(_expression, arguments)), [])
-
-
-def _expression(value: Any) -> ast.expr:
-    """A function becomes a built-in name, which the code of every module can see."""
-    if callable(value):
-        setattr(builtins, name := f"__qecwitness_{value.__name__}_hook__", value)
-        return _name(name)
-    return value if isinstance(value, ast.expr) else ast.Constant(value)
-
-
-def _name(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
 
 
 def _assign(name: str, value: ast.expr) -> ast.Assign:
@@ -75,11 +58,19 @@ def _appends(statement: ast.stmt) -> tuple[ast.Attribute, ast.expr] | None:
 
 
 def _filter_as_generator(node: ast.expr) -> ast.expr:
-    """Reads `filter(lambda x: test, items)` as `(x for x in items if test)`."""
+    """Reads `filter(lambda x: test, items)` as `(x for x in items if test)`; `compress` too."""
     match node:
+        case ast.Call(
+            ast.Name("compress") | ast.Attribute(ast.Name("itertools"), "compress"), [_, _], []
+        ):
+            names: list[ast.expr] = [ast.Name(name, ast.Store()) for name in ("item", "chosen")]
+            pairs, both = ast.Call(load("zip"), node.args, []), ast.Tuple(names, ast.Store())
+            loop = ast.comprehension(both, pairs, [load("chosen")], 0)
+            made = ast.copy_location(ast.GeneratorExp(load("item"), [loop]), node)
+            return ast.fix_missing_locations(made)
         case ast.Call(ast.Name("filter"), [ast.Lambda(ast.arguments(args=[x]), test), items], []):
             loop = ast.comprehension(ast.Name(x.arg, ast.Store()), items, [test], 0)
-            return ast.copy_location(ast.GeneratorExp(_name(x.arg), [loop]), node)
+            return ast.copy_location(ast.GeneratorExp(load(x.arg), [loop]), node)
     return node
 
 
@@ -124,16 +115,16 @@ class _Body(ast.NodeTransformer):
             return node
         if isinstance(node, ast.Compare):
             return ast.copy_location(self.visit_Compare(node), node)
-        return ast.copy_location(_hook(truth, self.visit(node)), node)
+        return ast.copy_location(hook(truth, self.visit(node)), node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        return _hook(hooks.binary, BY_SYNTAX[type(node.op)], node.left, node.right)
+        return hook(hooks.binary, BY_SYNTAX[type(node.op)], node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
-            return _hook(hooks.negate, self._test(node.operand))
-        return _hook(hooks.unary, _UNARY[type(node.op)], self.visit(node.operand))
+            return hook(hooks.negate, self._test(node.operand))
+        return hook(hooks.unary, _UNARY[type(node.op)], self.visit(node.operand))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
@@ -141,32 +132,32 @@ class _Body(ast.NodeTransformer):
             return node
         syntax, sides = type(node.ops[0]), (node.left, *node.comparators)
         if syntax in BY_SYNTAX:
-            return _hook(hooks.compare, BY_SYNTAX[syntax], *sides)
-        test = _hook(hooks.member if syntax in (ast.In, ast.NotIn) else hooks.identical, *sides)
-        return _hook(hooks.negate, test) if syntax in (ast.NotIn, ast.IsNot) else test
+            return hook(hooks.compare, BY_SYNTAX[syntax], *sides)
+        test = hook(hooks.member if syntax in (ast.In, ast.NotIn) else hooks.identical, *sides)
+        return hook(hooks.negate, test) if syntax in (ast.NotIn, ast.IsNot) else test
 
     def visit_Slice(self, node: ast.Slice) -> ast.AST:
         self.generic_visit(node)
-        return _hook(slice, node.lower, node.upper, node.step)
+        return hook(slice, node.lower, node.upper, node.step)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
-            return _hook(hooks.item, node.value, node.slice)
+            return hook(hooks.item, node.value, node.slice)
         if isinstance(node.ctx, ast.Store):
-            node.value = _hook(hooks.target, node.value)
+            node.value = hook(hooks.target, node.value)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         if node.attr in ("T", "size") and isinstance(node.ctx, ast.Load):
-            return _hook(hooks.attribute, node.value, node.attr)
+            return hook(hooks.attribute, node.value, node.attr)
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
-            node.value = _hook(each, node.value)
+            node.value = hook(each, node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -174,17 +165,17 @@ class _Body(ast.NodeTransformer):
         first = _filter_as_generator(node.args[0]) if node.args else None
         rewritten = []
         if isinstance(first, ast.GeneratorExp) and name in (*_COLLECTORS, "any", "all"):
-            hook = (gather, list) if name in _COLLECTORS else (quantify, name == "any")
-            if replacement := self._comprehension(first, *hook):
+            how = (gather, list) if name in _COLLECTORS else (quantify, name == "any")
+            if replacement := self._comprehension(first, *how):
                 rewritten, node.args = [replacement], node.args[1:]
         self.generic_visit(node)
-        return ast.Call(_hook(callee, node.func), [*rewritten, *node.args], node.keywords)
+        return ast.Call(hook(callee, node.func), [*rewritten, *node.args], node.keywords)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         match node.values:
             case [ast.FormattedValue(value, -1, None | ast.JoinedStr([ast.Constant()]) as spec)]:
                 arguments = [self.visit(value), spec or ast.Constant("")]
-                return ast.Call(_hook(callee, format), arguments, [])
+                return ast.Call(hook(callee, format), arguments, [])
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
@@ -193,24 +184,27 @@ class _Body(ast.NodeTransformer):
     def visit_SetComp(self, node: ast.SetComp) -> ast.AST:
         return self._comprehension(node, gather, set) or self.generic_visit(node)
 
-    def _comprehension(self, node: Any, hook: Any, argument: type | bool) -> ast.expr | None:
+    def _comprehension(self, node: Any, collect: Any, argument: type | bool) -> ast.expr | None:
         loop, *inner = node.generators
         if inner or loop.is_async or not _is_pure(node.elt, *loop.ifs):
             return None
+        source: Any = _filter_as_generator(loop.iter)
+        if source is not loop.iter and collect is gather:  # That reads it to its end anyway.
+            loop.iter = ast.copy_location(ast.ListComp(source.elt, source.generators), source)
         tests = loop.ifs or [ast.copy_location(ast.Constant(True), node)]
         condition = self._test(tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), tests))
         pair = ast.Tuple([_lambda(condition), _lambda(self.visit(node.elt))], ast.Load())
-        clauses = ast.GeneratorExp(pair, [ast.comprehension(loop.target, _name(_TEST), [], 0)])
-        return _hook(hook, argument, self.visit(loop.iter), _lambda(clauses, _TEST))
+        clauses = ast.GeneratorExp(pair, [ast.comprehension(loop.target, load(_TEST), [], 0)])
+        return hook(collect, argument, self.visit(loop.iter), _lambda(clauses, _TEST))
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        node.iter = _hook(each, self.visit(node.iter))
+        node.iter = hook(each, self.visit(node.iter))
         node.ifs = [self._test(test) for test in node.ifs]
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        node.iter = _hook(each, node.iter)
+        node.iter = hook(each, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
@@ -219,25 +213,25 @@ class _Body(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         self.generic_visit(node)
         if all(isinstance(target, ast.Tuple | ast.List) for target in node.targets):
-            node.value = _hook(each, node.value)
+            node.value = hook(each, node.value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         name, place = BY_SYNTAX[type(node.op)], node.target
         if isinstance(place, ast.Subscript):
             parts = self.visit(place.value), self.visit(place.slice), self.visit(node.value)
-            return ast.Expr(_hook(hooks.update, name, *parts))
+            return ast.Expr(hook(hooks.update, name, *parts))
         if not _is_pure(place):
             return ast.AugAssign(place, node.op, self.visit(node.value))
         return ast.Assign(
-            [place], _hook(hooks.in_place, name, _reparsed(place), self.visit(node.value))
+            [place], hook(hooks.in_place, name, _reparsed(place), self.visit(node.value))
         )
 
     def visit_Match(self, node: ast.Match) -> ast.AST:
         patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
-        node.subject = _hook(hooks.subject, self.visit(node.subject))
+        node.subject = hook(hooks.subject, self.visit(node.subject))
         if any(isinstance(part, ast.MatchSingleton | ast.MatchClass) for part in patterns):
-            node.subject = _hook(surrender, node.subject, "match")
+            node.subject = hook(surrender, node.subject, "match")
         for case in node.cases:
             case.guard, case.body = case.guard and self._test(case.guard), self._block(case.body)
         return node
@@ -246,7 +240,7 @@ class _Body(ast.NodeTransformer):
         pure = _is_pure(node.body, node.orelse)
         test, body, orelse = self._test(node.test), self.visit(node.body), self.visit(node.orelse)
         if pure and not isinstance(test, ast.BoolOp):
-            return _hook(choose, test, _lambda(body), _lambda(orelse))
+            return hook(choose, test, _lambda(body), _lambda(orelse))
         return ast.IfExp(test, body, orelse)
 
     def visit_If(self, node: ast.If) -> Any:
@@ -257,7 +251,7 @@ class _Body(ast.NodeTransformer):
         shortcut = self._shortcut(node.body[0]) if simple else None
         test = self._test(node.test)
         fork = ast.If(
-            _name(_TEST) if shortcut else test, self._block(node.body), self._block(node.orelse)
+            load(_TEST) if shortcut else test, self._block(node.body), self._block(node.orelse)
         )
         if shortcut is None:
             return fork
@@ -270,7 +264,7 @@ class _Body(ast.NodeTransformer):
 
         if appends := _appends(statement):
             method, value = appends
-            done = _hook(appended, _name(_TEST), lazily(method.value), method.attr, lazily(value))
+            done = hook(appended, load(_TEST), lazily(method.value), method.attr, lazily(value))
             return ast.If(done, [ast.Pass()], [])
         match statement:
             case ast.Assign([place], value):
@@ -281,12 +275,12 @@ class _Body(ast.NodeTransformer):
                 return None
         if isinstance(place, ast.Tuple | ast.List) or not _is_pure(place, value):
             return None
-        both = _hook(merged, _name(_TEST), lazily(value), lazily(place))
+        both = hook(merged, load(_TEST), lazily(value), lazily(place))
         kept = ast.NamedExpr(ast.Name(_MERGED, ast.Store()), both)
         store: Any = _reparsed(place)
         store.ctx = ast.Store()
         found = ast.Compare(kept, [ast.IsNot()], [ast.Constant(None)])
-        return ast.If(found, [ast.Assign([self.visit(store)], _name(_MERGED))], [])
+        return ast.If(found, [ast.Assign([self.visit(store)], load(_MERGED))], [])
 
 
 def _one_statement(node: ast.If) -> ast.stmt | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qecwitness.tracing.arithmetic import calculate, gated
+from qecwitness.tracing.arithmetic import calculate, digit_by_digit, gated
 from qecwitness.tracing.operators import COMPARISONS, OPERATORS
 from qecwitness.tracing.terms import FALSE, TRUE, Bit, Now, Sum, Trace, Unmodelled
 
@@ -246,9 +246,18 @@ def select(condition: Bit, value: Any, if_true: Any, if_false: Any) -> Any:
         raise Unmodelled  # A fork keeps the entry tied to its row of the table.
     first, second = form_of(if_true), form_of(if_false)
     one, other = first.as_bit(), second.as_bit()
+
+    def either(one: Bit, other: Bit) -> Bit:
+        return other ^ Now.trace.all_of([condition, one ^ other])
+
     if one is not None and other is not None:
-        return from_bit(value, other ^ Now.trace.all_of([condition, one ^ other]))
-    change = gated(first + second.times(-1), condition)
+        return from_bit(value, either(one, other))
+    difference = first + second.times(-1)
+    if difference.weights:  # A word has to stay one, or it could not be shifted or masked.
+        word, other_word = first.as_word(), second.as_word()
+        if word is not None and other_word is not None:
+            return number(value, digit_by_digit(either, word, other_word))
+    change = gated(difference, condition)
     if first.digits is not None and second.digits is not None:
         change.digits = first.digits ^ second.digits if len(change.weights) == 1 else None
     return number(value, second + change)

@@ -91,7 +91,7 @@ class Explorer:
         for name, passed, bit in formula.objectives:
             goal = [*(guard.bit for guard in formula.guards[:passed]), bit]
             answer = self._evaluate(pools, passed, bit)[1] or solver.by_algebra(goal)
-            if answer is None:
+            if (answer := answer or solver.by_markers(goal)) is None:
                 self._postpone(_Query(name, None, solver, goal))
             elif (found := self._record(name, answer, solver, goal)) is not None:
                 yield Proposal(found, urgent=True)

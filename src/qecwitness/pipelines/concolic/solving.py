@@ -1,5 +1,6 @@
 """Finds a legal fault that makes some bits true: by GF(2) elimination if it can, else with Z3."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,8 @@ _MOST_WORK = 1_000_000
 _MOST_MILLISECONDS = 1000  # For whatever Z3 does without counting it.
 _MOST_DEFINED_TERMS = 150_000  # Neither limit above covers writing and parsing a query.
 _MOST_FREE_TRIED = 64  # Each takes a pass over all equations.
+_MOST_MARKERS = 4  # Each takes an elimination, and any one word usually shows the bug.
+_FEWEST_MARKER_ONES = 4  # Candidates that are evaluated meet one with fewer.
 _WIDEST_PLAIN_ROW = 24  # Narrower rows are small as they are, and spare Z3 a count.
 
 
@@ -44,6 +47,28 @@ class Solver:
         if linear and len(free) <= 1:  # Then every solution was tried.
             return Solution("unsatisfiable", "GF(2)")
         return None
+
+    def by_markers(self, goal: Sequence[Parity]) -> Solution | None:
+        """Assumes in turn each wide equality that the goal depends on, which leaves algebra.
+
+        A marker that is tested without a branch, as in a masked store, lies deep in the goal.
+        """
+        gates = (term for term in self._slice(goal) or () if term > self._formula.atoms)
+        markers = (term for term in gates if self._is_marker(term))
+        for term in itertools.islice(markers, _MOST_MARKERS):
+            answer = self.by_algebra([*goal, (term,)])
+            if answer and answer.fault is not None:
+                return answer
+        return None
+
+    def _is_marker(self, term: int) -> bool:
+        if term > self._formula.atoms + len(self._formula.gates):
+            return False
+        if self._formula.gate(term)[0] != "and":
+            return False
+        equations, linear = self._equations([(term,)])
+        ones = sum(bit[:1] != (0,) for bit in equations)
+        return linear and ones >= _FEWEST_MARKER_ONES
 
     def by_z3(self, goal: Sequence[Parity]) -> Solution:
         import z3  # A quarter of a second, which most searches never need to spend.

@@ -21,7 +21,7 @@ from qecwitness.pipelines.concolic.exploring import Branch, Explorer, Proposal
 from qecwitness.pipelines.concolic.formula import Formula
 from qecwitness.pipelines.concolic.hints import Guesser
 from qecwitness.pipelines.process import PipelineProcess
-from qecwitness.pipelines.replayer import Extraction
+from qecwitness.pipelines.replayer import Behaviour
 from qecwitness.search.units import Outcome, Strategy, Unit
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Concolic(Strategy):
         )
         self.leading = True
         self.seconds = {"tracing": 0.0, "solving": 0.0}
-        self._clean: Extraction | None = None
+        self._clean: Behaviour | None = None
         self._urgent: deque[Fault] = deque([()])
         self._notable: deque[Fault] = deque()
         self._rest: deque[Fault] = deque()
@@ -77,7 +77,7 @@ class Concolic(Strategy):
 
     def notes(self) -> list[str]:
         lost = [*self._lost][:6] + ["others"] * (len(self._lost) > 6)
-        sentence = f"Symbols were lost at {', '.join(lost)}. What follows ran on real values only."
+        sentence = f"Symbols were lost at {', '.join(lost)}. Real values guide the search there."
         return [sentence] * bool(lost) + [*self._notes]
 
     def learn(self, unit: Unit, outcome: Outcome) -> None:

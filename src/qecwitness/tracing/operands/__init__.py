@@ -1,0 +1,1 @@
+"""The operands of comparisons in a run on real values, which no library call can lose."""
