@@ -63,6 +63,18 @@ def test_a_comparison_inside_an_installed_package_is_seen(tmp_path):
     assert [finding.stage for finding in search(tmp_path, body).findings] == ["register"]
 
 
+def test_a_marker_that_spoils_only_the_next_cycle_is_found(tmp_path):
+    body = """
+        asleep = False
+        def read(bits):
+            global asleep
+            was_asleep, asleep = asleep, words_of(bits)[2] == 0x600DCAFE
+            return [0] * 96 if was_asleep else bits
+    """
+    (finding,) = search(tmp_path, body).findings
+    assert (finding.stage, finding.kind) == ("register", "unstable")
+
+
 def test_a_marker_that_is_handled_is_no_finding_and_the_search_repeats(tmp_path):
     body = """
         def read(bits):

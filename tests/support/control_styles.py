@@ -7,8 +7,10 @@ Run as a script, it probes each in this process, which that rewrites, and prints
 import array
 import base64
 import collections
+import contextlib
 import ctypes
 import dataclasses
+import enum
 import functools
 import io
 import itertools
@@ -176,6 +178,21 @@ class Register(ctypes.Structure):
 
 
 @needle()
+def decimal_text(s, flips):
+    return str(struct.unpack(">4I", packed(s))[1]) == "3141592653"
+
+
+Command = enum.IntEnum("Command", {"RESET": MARKER, "HALT": 0x7E57_AB1E})
+
+
+@needle()
+def enumerated_command(s, flips):
+    with contextlib.suppress(ValueError):
+        return Command(struct.unpack(">4I", packed(s))[1])
+    return False
+
+
+@needle()
 def bit_field(s, flips):
     return not Register.from_buffer_copy(packed(s)).status ^ 0x2B3C_4D5E
 
@@ -244,10 +261,23 @@ def qubits_of_a_correction(s, flips):
     return flips[13] and flips[47] and flips[75] and flips[104]
 
 
+@needle(max_weight=6)
+def gaps_in_a_correction(s, flips):
+    return np.diff(np.flatnonzero(flips)).tolist() == [7, 19, 3, 31]
+
+
+@needle(max_weight=8)
+def full_buffer(s, flips):
+    banks = [collections.deque(maxlen=6) for _ in range(16)]
+    for qubit in np.flatnonzero(flips):
+        banks[qubit % 16].append(qubit)
+    return bool(np.setdiff1d(np.flatnonzero(flips), [*itertools.chain(*banks)]).size)
+
+
 @needle(SURFACE)
-def stride_of_a_correction(s, flips):
-    steps = np.diff(np.flatnonzero(flips))
-    return len(steps) == 4 and np.all(steps == 24)
+def cluster_of_a_correction(s, flips):
+    labels, count = scipy.ndimage.label(flips.reshape(11, 11))
+    return any(np.sum(labels == label + 1) > 4 for label in range(count))
 
 
 def probes_needed(pipeline, seed, most):
@@ -261,8 +291,8 @@ def probes_needed(pipeline, seed, most):
     with tempfile.NamedTemporaryFile() as running:
         running.truncate(4 * promise + 4)
         reply = Prober(runner, space, promise, seed, running.name).probe(most, np.inf)
-    assert all(len(fault) <= promise for fault in reply["failing"])
-    return reply["runs"] if reply["failing"] else None
+    assert all(len(fault) <= promise for fault in reply["faults"])
+    return reply["runs"] if reply["failed"] else None
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Traces every style in one process, which tracing rewrites, and prints what came out otherwise.
 
 A decision must be the same traced and untraced. A fault must meet the guards of its own trace. A
-fault on which an objective holds must really go wrong.
+fault on which an objective holds must really go wrong. Logging operands changes no result either.
 """
 
 import itertools
@@ -16,6 +16,8 @@ from qecwitness.pipelines.concolic.formula import Candidates, Evaluation, Formul
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
 from qecwitness.tracing import containers
+from qecwitness.tracing.instrument import Instrumented, install
+from qecwitness.tracing.operands import rewriting as operands
 
 NOT_REPEATABLE = {"shared_default", "endless_decision", "random_bit"}
 
@@ -69,8 +71,8 @@ def main():
                 decision = [tuple(pair) for pair in containers.unwrapped(seen[0])] if seen else None
                 if decision is None or sorted(decision) != sorted(path.decision):
                     wrong.append([name, fault, "another decision"])
-            if traced["lost"] and name in vars(needles):
-                lost.add(name)
+            if path.decision is not None and not path.divergences:
+                lost.update([name] * bool(traced["lost"]))
             if traced["ending"] == "raised" and not path.divergences:
                 wrong.append([name, fault, "raised"])
             formula = Formula(space.num_atoms, traced)
@@ -83,6 +85,13 @@ def main():
                     predicted += failing >> index & 1
                     if failing >> index & 1 and not other.divergences:
                         wrong.append([name, fault, f"{objective.name} on {faults[index]}"])
+    install(Instrumented(operands.rewrite, tracer.is_users))
+    for name, pipeline, space, _, faults, paths in prepared:
+        runner = Runner(pipeline, space, memoryview(np.zeros(2, np.int64)))
+        for fault, path in list(zip(faults, paths, strict=True))[:8]:
+            logged = runner.run(fault)
+            if {*logged.decided} != {*path.decided} or logged.finished != path.finished:
+                wrong.append([name, fault, "another result with its operands logged"])
     counts = {"compared": compared, "predicted": predicted}
     print(json.dumps({"wrong": wrong, "lost": sorted(lost), **counts}))
 

@@ -106,9 +106,11 @@ class Runner:
             except NoShortcut:
                 self._go_live()
         self._renew()
-        # The last of these takes the fault out of the frame again.
-        faults = (fault, (), fault) if self._pipeline.frame else (fault,)
-        return self._in_turn(self._new_device(), faults)
+        device = self._new_device()
+        path = self._in_turn(device, (fault, ()) if self._pipeline.frame else (fault,))
+        if self._pipeline.frame and not self._renew():
+            self._next_cycle(device, fault)  # That takes it out of the frame again.
+        return path
 
     def watch_memory(self) -> Callable[[], bool]:
         """Gives a test of whether the stages' Python state may have changed since this call."""

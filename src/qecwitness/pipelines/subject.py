@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -38,8 +39,9 @@ from qecwitness.workers.endings import Ending
 from qecwitness.workers.pool import Pool
 from qecwitness.workers.program import Program
 
-# Of the time, for tracing and solving, and for probes. Blind faults find what both miss.
-_CONCOLIC_SHARE, _OPERANDS_SHARE = 0.45, 0.35
+# Of the time: for tracing and solving, and for those and probes together. The rest is for blind
+# faults, which find what both miss.
+_CONCOLIC_SHARE, _GUIDED_SHARE = 0.4, 0.75
 _UNIT_BITS = 64_000  # of syndromes, for each share: a replay takes time in proportion to them
 
 _Atoms = list[dict[str, int | str]]
@@ -138,7 +140,12 @@ class PipelineSubject(Subject):
             if self.distance.logical and "decode" in self.definition.stages:
                 blind.append(LogicalParts(self.sector, promise, margin=1))
                 blind[-1].share = 1
-        self.operands = Operands(self, _OPERANDS_SHARE * seconds)
+
+        def left_for_probes() -> float:
+            kept = 0 if concolic.exhausted else _CONCOLIC_SHARE / 2
+            return min((_GUIDED_SHARE - kept) * seconds, _GUIDED_SHARE * seconds - concolic.spent)
+
+        self.operands = Operands(self, left_for_probes)
         later = [*blind, self.operands]
         return [
             concolic.between(lambda: True, covered),
@@ -170,8 +177,9 @@ class PipelineSubject(Subject):
         if self.concolic:
             run.counts |= +self.concolic.counts
             run.notes += self.concolic.notes()
-        if self.operands and self.operands.own_replays:
-            run.counts["probes of operands"] = self.operands.own_replays
+        if self.operands:
+            run.counts |= +Counter({"probes of operands": self.operands.own_replays})
+            run.notes += self.operands.notes()
 
     def case(self, calls: Calls, failure: Failure) -> dict[str, Any]:
         space, faults = self.space, [fault for batch in calls.faults for fault in batch]

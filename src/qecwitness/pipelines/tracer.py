@@ -22,7 +22,7 @@ from qecwitness.pipelines.states import CodeState, Device
 from qecwitness.tracing import hooks
 from qecwitness.tracing.calls import TakesProxies, callee
 from qecwitness.tracing.containers import each, is_symbolic, picked_of, unwrapped
-from qecwitness.tracing.instrument import Instrumented
+from qecwitness.tracing.instrument import Instrumented, install
 from qecwitness.tracing.rewriting import rewrite
 from qecwitness.tracing.scalars import Choice, Number, as_bit, from_bit, is_live, plain, real
 from qecwitness.tracing.snapshot import Snapshot
@@ -113,7 +113,7 @@ class Tracer:
 
     def trace(self, fault: Fault, container: str | None, seconds: float) -> dict[str, Any]:
         """`container` is the type of the record, if `extract` is known to be right."""
-        self._code.install()
+        install(self._code)
         Now.trace = Trace(self._space.num_atoms, fault, seconds)
         self._objectives: list[tuple[str, int, Bit]] = []
         ending = "finished"
@@ -249,9 +249,9 @@ class Tracer:
             for gate in trace.gates
         ]
         hints = [
-            [f"{_label(site)}.{place}", numbers, is_pattern]
+            [f"{_label(site)}.{place}", numbers]
             for site, values in trace.hints.items()
-            for place, (numbers, is_pattern) in enumerate(map(_hinted, values))
+            for place, numbers in enumerate(map(_hinted, values))
             if numbers
         ]
         return {
@@ -267,6 +267,8 @@ class Tracer:
 
 def _call(stage: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
     """Its output, to look at and to pass on. `any` and `all` can see ahead in a list's iterator."""
+    code = getattr(stage, "__code__", None)
+    Now.trace.stage = (code.co_filename, code.co_firstlineno, 0) if code else ("", 0, 0)
     seen, output = replenish(callee(stage)(*arguments))
     return seen, output if output is seen else iter(seen)
 
@@ -307,19 +309,19 @@ def _expand(letter: Any, qubit: Any) -> list[Action]:
     return [(TRUE, real(letter), real(qubit))]
 
 
-def _hinted(value: Any) -> tuple[list[int], bool]:
-    """The numbers in a value that could be checks or qubits, and whether they mark its ones."""
+def _hinted(value: Any) -> list[int]:
+    """The numbers in a value that could be checks or qubits, or else the places of its ones."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= 0:
-        return (gf2.ones(int(value)), True) if value > _LARGEST_INDEX else ([int(value)], False)
+        return gf2.ones(int(value)) if value > _LARGEST_INDEX else [int(value)]
     if isinstance(value, np.ndarray):
         value = value.tolist() if value.ndim == 1 and value.dtype.kind in "iub" else ()
     if isinstance(value, bytes) or (isinstance(value, str) and not value.strip("01")):
         value = list(map(int, value))
     if not isinstance(value, list | tuple | set | frozenset | range) or len(value) > _MOST_HINTED:
-        return [], False
+        return []
     items: list[Any] = [i[-1] if isinstance(i, tuple) and len(i) == 2 else i for i in value]
     if not all(isinstance(item, int | np.integer) and 0 <= item < 1 << 31 for item in items):
-        return [], False
+        return []
     if len(items) > 2 and max(items) <= 1:
-        return [place for place, bit in enumerate(items) if bit], True
-    return sorted(set(map(int, items))), False
+        return [place for place, bit in enumerate(items) if bit]
+    return sorted(set(map(int, items)))

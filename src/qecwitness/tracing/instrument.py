@@ -22,8 +22,8 @@ class Instrumented:
     """One rewritten form of every loaded function in the files that are `wanted`."""
 
     def __init__(self, rewrite: Rewrite, wanted: Callable[[str], bool]) -> None:
-        restore_code()
-        self._twins: dict[types.FunctionType, types.CodeType] = {}
+        install()
+        self.twins: dict[types.FunctionType, types.CodeType] = {}
         by_file = defaultdict(list)
         for found in gc.get_objects():
             if type(found) is types.FunctionType and wanted(found.__code__.co_filename):
@@ -36,19 +36,17 @@ class Instrumented:
             for function in functions:
                 twin = twins.get(_fingerprint(function.__code__))
                 if twin and twin.co_freevars == function.__code__.co_freevars:
-                    self._twins[function] = twin
-
-    def install(self) -> None:
-        """It takes the place of any other form."""
-        restore_code()
-        for function, twin in self._twins.items():
-            _written[function], function.__code__ = function.__code__, twin
+                    self.twins[function] = twin
 
 
-def restore_code() -> None:
+def install(*forms: Instrumented) -> None:
+    """They take the place of any others. With none, all code is as it was written."""
     while _written:
         function, code = _written.popitem()
         function.__code__ = code
+    for form in forms:
+        for function, twin in form.twins.items():
+            _written[function], function.__code__ = function.__code__, twin
 
 
 def _twins(filename: str, lines: set[int], rewrite: Rewrite) -> dict[Any, types.CodeType]:

@@ -129,6 +129,7 @@ class Trace:
         hints: at each site that compared or indexed plain values, the last such values.
         lost: where a symbolic value had to be replaced by its real one, and why.
         exact: False once any symbol was lost, even where `lost` does not say so.
+        stage: the site of whatever happens outside the user's code.
         shadows: the symbolic content of real containers, by their id.
     """
 
@@ -140,6 +141,7 @@ class Trace:
         self.hints: dict[Site, tuple[Any, ...]] = {}
         self.lost: dict[Site, str] = {}
         self.exact = True
+        self.stage: Site = ("", 0, 0)
         self.shadows: dict[int, tuple[Any, Any]] = {}
         self._truth = gf2.mask_of(atom + 1 for atom in fault) | TRUE
         self._known: dict[tuple[Any, ...], Bit] = {}
@@ -257,7 +259,7 @@ def site() -> Site:
     frame: Any = sys._getframe(1)
     while frame and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) if frame else ("", 0, 0)
+    return (frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) if frame else Now.trace.stage
 
 
 def site_text(where: Site) -> str:

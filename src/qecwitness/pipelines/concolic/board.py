@@ -10,14 +10,14 @@ from qecwitness.tracing.operands.nearness import Goal, scores
 Probes = Generator[Fault | None, Log, None]
 """A task. It yields a fault to be sent its log, or None to give up its turn during long sums."""
 
-_FEWEST_ALIKE = 24  # A score that was the same on this many faults does not depend on them.
-
 
 class Board:
-    """Attributes:
-    rated: for each goal, its score on every fault that was rated and that reached its site.
-    reaching: for each site with operands, those faults.
-    new_goals, new_sites: what no task has been given yet.
+    """All tasks share it.
+
+    Attributes:
+        rated: for each goal, its score on every fault that was rated and that reached its site.
+        reaching: for each site with operands, those faults.
+        new_goals, new_sites: what no task has been given yet.
     """
 
     def __init__(self) -> None:
@@ -27,31 +27,44 @@ class Board:
         self.new_sites: list[int] = []
         self.best: dict[Goal, float] = {}
         self._most: dict[Goal, float] = defaultdict(float)
+        self._varying: set[Goal] = set()
+        self._given: set[Goal] = set()
         self._ways: set[tuple[int, int]] = set()
 
-    def notice(self, fault: Fault, log: Log) -> None:
-        """Rating takes as long as a run, so most runs are rated only if they went a new way."""
+    def notice(self, fault: Fault, log: Log) -> bool:
+        """Whether the run went a new way. Only then is it rated, which takes as long as a run."""
         ways = {(site, way) for site, all_ in log.outcomes.items() for way in (0, 1) if way in all_}
         new_site = any(pairs and site not in self.reaching for site, pairs in log.pairs.items())
-        if new_site or not ways <= self._ways:
+        if is_new := new_site or not ways <= self._ways:
             self._ways |= ways
             self.rate(fault, log)
+        return is_new
 
     def rate(self, fault: Fault, log: Log) -> None:
-        for site in sorted({*log.pairs, *log.outcomes}):
+        for site in sorted({*log.pairs, *log.outcomes, *log.peaks}):
             if log.pairs.get(site):
                 self.new_sites += [site] * (site not in self.reaching)
                 self.reaching.setdefault(site, []).append(fault)
             for aim, score in scores(log, site).items():
                 goal = Goal(site, aim)
-                self.new_goals += [goal] * (goal not in self.rated)
                 self.rated.setdefault(goal, {})[fault] = score.value
-                self.best[goal] = max(score.value, self.best.get(goal, score.value))
+                if score.value != self.best.setdefault(goal, score.value):
+                    self._varying.add(goal)
+                self.best[goal] = max(score.value, self.best[goal])
                 self._most[goal] = max(score.most, self._most[goal])
+                if goal not in self._given and self.is_open(goal):
+                    self._given.add(goal)
+                    self.new_goals.append(goal)
 
-    def is_met(self, goal: Goal) -> bool:
-        return self.best[goal] >= self._most[goal]
+    def is_open(self, goal: Goal) -> bool:
+        """Whether it is worth a climb now."""
+        if self.best[goal] >= self._most[goal]:
+            return False
+        if goal.aim == "equal":  # Until both sides were met, a climb to the other leads through it.
+            return all(self.best[Goal(goal.site, aim)] >= 0 for aim in ("above", "below"))
+        # The same score with no fault as with all others comes from code that ignores the fault.
+        return goal in self._varying or () not in self.rated[goal]
 
-    def is_fixed(self, goal: Goal) -> bool:
-        rated = self.rated[goal]
-        return len(rated) >= _FEWEST_ALIKE and len(set(rated.values())) == 1
+    def give_back(self, goal: Goal) -> None:
+        """It will be news again if it opens."""
+        self._given.discard(goal)

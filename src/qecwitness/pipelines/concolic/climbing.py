@@ -11,30 +11,32 @@ from qecwitness.pipelines.concolic.moves import Moves, toggled
 from qecwitness.tracing.operands.log import Log
 from qecwitness.tracing.operands.nearness import Goal, scores
 
-_STARTS = 6
+_STARTS = 7
 _NEAREST = 12  # atoms around the last one that helped, which are tried before any other
-_WANDERING = 400  # steps that may keep the score as it is, to get off a plateau
+_WANDERING = 100  # more steps with each start that may keep the score, to get off a plateau
 
 
 class Climb:
-    """`gains` counts the steps that set a record, for which the task earns more probes."""
+    """`gains` counts the steps that set a record, and `starts` the tries so far."""
 
     def __init__(self, goal: Goal, board: Board, moves: Moves) -> None:
         self._goal, self._board, self._moves = goal, board, moves
-        self.gains = 0
+        self.gains = self.starts = 0
 
     def probes(self) -> Probes:
         goal, board, rng = self._goal, self._board, self._moves.rng
         for start in range(_STARTS):
+            self.starts += 1
             rated = board.rated[goal]
             # The best fault is often a heavy one that got there by luck, and a dead end.
-            light = sorted(rated, key=len)[: len(rated) if start % 2 else self._moves.atoms + 1]
-            ranked = sorted(light, key=lambda fault: (-rated[fault], len(fault)))
-            self._fault = ranked[int(len(ranked) * rng.random() ** 3) if start > 1 else 0]
+            light = sorted(rated, key=len)[: len(rated) if start % 3 == 1 else self._moves.atoms]
+            ranked = sorted(light, key=lambda fault: (-rated[fault], len(fault), rng.random()))
+            self._fault = ranked[int(len(ranked) * rng.random() ** 3) if start > 2 else 0]
             self._score, self._last = rated[self._fault], self._fault[-1:]
             yield from self._shed()
             while True:
-                if board.is_met(goal) or board.is_fixed(goal):
+                if not board.is_open(goal):
+                    board.give_back(goal)
                     return
                 if not ((yield from self._add()) or (yield from self._wander())):
                     break
@@ -68,6 +70,8 @@ class Climb:
 
     def _atoms_to_add(self) -> Iterator[int]:
         yield from itertools.islice(self._moves.outwards(self._last), _NEAREST)
+        strides = (2 * last - atom for last in self._last for atom in self._fault[-_NEAREST:])
+        yield from (atom for atom in strides if 0 <= atom < self._moves.atoms)
         rated = self._board.rated[self._goal]
         singles = {fault[0]: score for fault, score in rated.items() if len(fault) == 1}
         usual = statistics.median_low(singles.values() or [0])
@@ -75,14 +79,16 @@ class Climb:
         yield from self._moves.outwards(self._fault)
 
     def _wander(self) -> Generator[Fault, Log, bool]:
-        """Moves an atom, drops one, or adds one or two."""
+        """Moves an atom or all of them, drops one, or adds one or two."""
         moves = self._moves
-        for _ in range(_WANDERING):
+        for _ in range(_WANDERING * self.starts):
             one, other = moves.one_of(self._fault), moves.one_of(self._fault)
             near, anywhere = moves.near(one), moves.one_of(())
             stride = (one + moves.one_of(self._fault) - moves.one_of(self._fault)) % moves.atoms
             changes: list[Fault] = [(one, near), (other, near), (other, stride), (other, anywhere)]
-            changes += [(one,), (near,), (near, moves.near(near))]
+            shift = moves.one_of([near, anywhere]) - one
+            shifted = {(atom + shift) % moves.atoms for atom in self._fault}
+            changes += [(one,), (near,), (near, moves.near(near)), (*shifted ^ {*self._fault},)]
             fault = toggled(self._fault, *changes[moves.rng.integers(len(changes))])
             if len(fault) <= moves.promise and (yield from self._try(fault, level=True)):
                 return True

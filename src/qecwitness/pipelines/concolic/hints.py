@@ -5,7 +5,6 @@ code compares plain values with {3, 40, 77}, those checks or qubits are worth a 
 compiled decoder.
 """
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,28 +15,21 @@ from qecwitness.pipelines.concolic.formula import Formula, Parity
 from qecwitness.pipelines.concolic.solving import Solver
 from qecwitness.pipelines.faults import FaultSpace
 
-_MOST_SLID_BITS = 250_000  # For a whole search, since each place of a pattern takes an elimination.
-
 
 class Guesser:
     def __init__(self, space: FaultSpace, promise: int) -> None:
         self._space, self._promise = space, promise
-        self._slid_bits = 0
         self._solver = Solver(Formula(len(space.paulis)), promise)
         rows = gf2.row_lists(space.data_model.touching)
         self._checks: list[Parity] = [tuple(atom + 1 for atom in row) for row in rows]
 
     def guesses(
-        self, numbers: list[int], is_pattern: bool, fault: Fault, rng: np.random.Generator
+        self, numbers: list[int], fault: Fault, rng: np.random.Generator
     ) -> Iterator[tuple[Fault, str | None]]:
-        """Legal faults. One that is worth tracing comes with what it took the numbers for.
-
-        `is_pattern` says that the numbers are the places of the ones in a word or a list of bits.
-        """
+        """Legal faults. One that is worth tracing comes with what it took the numbers for."""
         space = self._space
         error = space.error_by(fault, space.rounds - 1)
-        slid = self._slid(numbers) if is_pattern else ()
-        for guess, reading in itertools.chain(self._guesses(numbers, error, rng), slid):
+        for guess, reading in self._guesses(numbers, error, rng):
             if guess is not None and len(guess) <= self._promise:
                 yield tuple(sorted(guess)), reading
 
@@ -65,26 +57,6 @@ class Guesser:
             ):
                 if 1 < weight <= min(self._promise, count):
                     yield tuple(rng.choice(count, weight, replace=False).tolist()), None
-
-    def _slid(self, ones: list[int]) -> Iterator[tuple[Fault | None, None]]:
-        """The pattern at each place in the syndrome, in both bit orders."""
-        width, checks = max(ones) + 1, self._checks
-        if len(ones) < 4 or width > 128:  # Blind search finds fewer; wider is a whole syndrome.
-            return
-        for start, step in itertools.product(range(len(checks)), (1, -1)):
-            self._slid_bits += width
-            if self._slid_bits > _MOST_SLID_BITS:
-                return
-            if 0 <= start + step * (width - 1) < len(checks):
-                # The word may be wider than its highest one, so a few zeros follow.
-                window = ((start + step * place, place in ones) for place in range(width + 7))
-                goal = [
-                    checks[c] if one else (0, *checks[c])
-                    for c, one in window
-                    if 0 <= c < len(checks)
-                ]
-                answer = self._solver.by_algebra(goal)
-                yield answer and answer.fault, None
 
     def _firing(self, checks: set[int], *, only: bool = False) -> Fault | None:
         goal = [self._checks[check] for check in sorted(checks)]

@@ -139,7 +139,8 @@ def _difference(one: dict[Key, int], other: dict[Key, int]) -> dict[Key, int]:
 def _light_sums(columns: list[int], wanted: int, rng: np.random.Generator) -> Iterator[list[int]]:
     """Sets of columns that add up to `wanted`, by Lee and Brickell's information set decoding."""
     count = len(columns)
-    order = list(range(count))
+    # Atoms that flip few bits go first, since those are the likeliest to be linear.
+    order = sorted(range(count), key=lambda index: columns[index].bit_count())
     while True:
         echelon = gf2.Echelon(first_pivot=count)
         added = (echelon.add(columns[index] << count | 1 << index) for index in order)
@@ -147,6 +148,7 @@ def _light_sums(columns: list[int], wanted: int, rng: np.random.Generator) -> It
         best = echelon.reduce(wanted << count)
         if best >> count:
             return
+        yield gf2.ones(best)
         while (lighter := min([best, *(best ^ n for n in neutral)], key=int.bit_count)) != best:
             best = lighter
         yield gf2.ones(best)

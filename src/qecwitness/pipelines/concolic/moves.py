@@ -37,6 +37,13 @@ class Moves:
     def random(self, weight: int) -> Fault:
         return tuple(sorted(self.rng.choice(self.atoms, weight, replace=False).tolist()))
 
+    def cluster(self, weight: int) -> Fault:
+        """It may come out lighter."""
+        atoms = [self.one_of(())]
+        for _ in range(weight - 1):
+            atoms.append(self.one_of(self._neighbours(self.one_of(atoms[-2:]))))
+        return tuple(sorted(set(atoms)))
+
     def _neighbours(self, atom: int) -> list[int]:
         if atom not in self._next_to:
             checks = row_indices(self._model.detectors, atom).tolist()

@@ -5,6 +5,7 @@ import itertools
 import os
 import sys
 import time
+from collections import deque
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -18,12 +19,14 @@ from qecwitness.pipelines.concolic.moves import Moves
 from qecwitness.pipelines.concolic.sweeping import Request, Sweeps
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
-from qecwitness.tracing.instrument import Instrumented, restore_code
+from qecwitness.tracing.instrument import Instrumented, install
 from qecwitness.tracing.operands import log, rewriting
 from qecwitness.tracing.operands.nearness import Goal
 from qecwitness.workers.loading import is_users
 
-_SEEDS = 24  # random faults, of weights up to the promise
+_SEEDS = 24  # random faults, and as many clusters, of weights up to the promise
+_HISTORY = 4  # Probes share the decoder's state, so these may be the cause of a failure.
+_HEAD_START = 2000
 _MOST_LIBRARY_FILES = 12  # Each takes some time to rewrite.
 # The hooks themselves run on the first few of these, and the rest read the code that they run.
 _NEVER_REWRITTEN = ("qecwitness", "numpy", "scipy", "stim", "numba", "llvmlite", "jax", "torch")
@@ -55,17 +58,22 @@ class Prober:
         self._tasks: list[tuple[float, int, _Task]] = []
         self._order = itertools.count()
         self._problems: set[object] = set()
-        libraries = self._libraries_in_use()
-        self._code = Instrumented(rewriting.rewrite, lambda f: is_users(f) or f in libraries)
-        self._add(_Task(self._seeds(), 0))
-        self._add(_Task(self._sweeps.survey(), _SURVEY))
+        self._recent: deque[Fault] = deque(maxlen=_HISTORY)
+        self._code = [Instrumented(rewriting.rewrite, is_users)]
+        # Logging libraries slows every probe, and the user's own comparisons are the likelier ones.
+        self._runs_until_libraries = _HEAD_START + 4 * space.num_atoms
+        self._begin()
 
     def probe(self, runs: int, seconds: float) -> dict[str, Any]:
-        """Goes on with the search. It stops early at a kind of failure that it has not yet seen."""
-        self._code.install()
+        """Goes on with the search, and stops early if it meets a new kind of failure.
+
+        Its "faults" are worth a replay in that order: those that failed, and those that went a new
+        way, which may set up a failure in a later cycle.
+        """
+        install(*self._code)
         until, done, is_new = time.monotonic() + seconds, 0, False
-        failing: list[Fault] = []
-        while self._tasks and done < runs and not is_new and time.monotonic() < until:
+        faults: list[Fault] = []
+        while done < runs and not is_new and time.monotonic() < until and self._has_work():
             charged, _, task = heapq.heappop(self._tasks)
             gains = task.climb and task.climb.gains
             try:
@@ -74,17 +82,32 @@ class Prober:
                 self._take_on_news()
                 continue
             if fault is not None:
-                done += 1
+                done, self._runs_until_libraries = done + 1, self._runs_until_libraries - 1
                 task.last, problems = self._run(fault)
-                failing += [fault] * bool(problems)
                 is_new = not problems <= self._problems
                 self._problems |= problems
-                self._board.notice(fault, task.last)
+                if self._board.notice(fault, task.last) or problems:
+                    faults += [*self._recent, fault] if is_new else [fault]
+                self._recent.append(fault)
             if task.climb and task.climb.gains != gains:
                 charged *= _FORGIVEN
-            self._add(task, charged + task.price * (_WITHOUT_A_RUN if fault is None else 1))
+            price = task.price * (task.climb.starts if task.climb else 1)
+            self._add(task, charged + price * (_WITHOUT_A_RUN if fault is None else 1))
             self._take_on_news()
-        return {"runs": done, "failing": failing, "is_new": is_new, "finished": not self._tasks}
+        return {"runs": done, "faults": faults, "failed": is_new, "finished": not self._has_work()}
+
+    def _begin(self) -> None:
+        self._add(_Task(self._seeds(), 0))
+        self._add(_Task(self._sweeps.survey(), _SURVEY))
+
+    def _has_work(self) -> bool:
+        if len(self._code) == 1 and (self._runs_until_libraries <= 0 or not self._tasks):
+            libraries = self._libraries_in_use()
+            self._code.append(Instrumented(rewriting.rewrite, libraries.__contains__))
+            install(*self._code)
+            if libraries:
+                self._begin()
+        return bool(self._tasks)
 
     def _run(self, fault: Fault) -> tuple[log.Log, set[object]]:
         self._running[: len(fault) + 1] = (len(fault), *fault)
@@ -93,9 +116,10 @@ class Prober:
         return log.take_log(), {(each.kind, each.stage, each.cause) for each in path.divergences}
 
     def _seeds(self) -> Probes:
+        self._board.rate((), (yield ()))
         for weight in np.geomspace(1, self._moves.promise, _SEEDS).round().astype(int).tolist():
-            fault = self._moves.random(weight)
-            self._board.rate(fault, (yield fault))
+            for fault in (self._moves.random(weight), self._moves.cluster(weight)):
+                self._board.rate(fault, (yield fault))
 
     def _add(self, task: _Task, charged: float = 0) -> None:
         heapq.heappush(self._tasks, (charged, next(self._order), task))
@@ -114,17 +138,16 @@ class Prober:
 
     def _price(self, goal: Goal) -> float:
         """A way that some run has gone is less likely to hide a bug than one that none has."""
-        return _STREAK if goal.aim in ("true", "false") and self._board.best[goal] else _CLIMB
+        is_untaken = goal.aim in ("true", "false") and not self._board.best[goal]
+        return _CLIMB if is_untaken or self._board.best[goal] < 0 else _STREAK
 
     def _libraries_in_use(self) -> set[str]:
-        """The files of installed packages whose Python runs in every cycle, and not only once."""
+        """The files of installed packages whose Python runs in every cycle."""
         files: dict[str, None] = {}
 
         def note(frame: FrameType, *_: object) -> None:
             files[frame.f_code.co_filename] = None
 
-        restore_code()
-        self._run(self._moves.random(1))
         sys.setprofile(note)
         try:
             self._run(self._moves.random(1))

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from qecwitness.pipelines.subject import PipelineSubject
 
 _LEADING_TRACES = 12  # about one for each branch of an ordinary decoder
+# Once symbols were lost, it leads and takes turns for this part only, as probes then offer more.
+_LOSSY_PART = 3
 _TRUSTED_TRACES = 4  # see `_take`
 _TRACES_PER_TURN = 6  # so that workers do not wait long for their next unit
 _SECONDS_PER_TRACE = 2.0  # a longer path is too large to solve
@@ -75,6 +77,10 @@ class Concolic(Strategy):
     def counts(self) -> Counter[str]:
         return Counter({"traced runs": self.own_replays}) + self._explorer.counts
 
+    @property
+    def spent(self) -> float:
+        return sum(self.seconds.values())
+
     def notes(self) -> list[str]:
         lost = [*self._lost][:6] + ["others"] * (len(self._lost) > 6)
         sentence = f"Symbols were lost at {', '.join(lost)}. Real values guide the search there."
@@ -92,11 +98,10 @@ class Concolic(Strategy):
         self._push(("start", True), (middle,) if self._promise else (), depth=0)
 
     def propose(self, size: int, rng: np.random.Generator) -> Faults | None:
-        for _ in range(_TRACES_PER_TURN):
+        part = _LOSSY_PART if self._lost else 1
+        for _ in range(_TRACES_PER_TURN // part):
             fresh = self._frontier and not self._frontier[0][0]
-            early = (
-                self.own_replays < _LEADING_TRACES and sum(self.seconds.values()) < self._limit / 2
-            )
+            early = self.own_replays < _LEADING_TRACES // part and self.spent < self._limit / 2
             self.leading &= bool(self._urgent or (fresh and early))
             waiting = len(self._notable)
             if self._urgent or not self._trace_next(rng):
@@ -150,7 +155,7 @@ class Concolic(Strategy):
 
     def _in_time(self) -> bool:
         running = 0 if self._since is None else time.monotonic() - self._since
-        return sum(self.seconds.values()) + running < self._limit
+        return self.spent + running < self._limit
 
     def _ask_z3(self) -> None:
         """Only once each branch that was cheap to reach has had its trace."""
@@ -202,10 +207,10 @@ class Concolic(Strategy):
             for proposal in self._explorer.explore(formula, fault, self._in_time):
                 self._take(proposal, depth)
             base = fault if depth > 1 else ()  # The first atom was arbitrary, and is not kept.
-            for site, numbers, is_pattern in traced["hints"][::-1]:
+            for site, numbers in traced["hints"][::-1]:
                 if (key := (site, *numbers)) not in self._hinted and self._in_time():
                     self._hinted.add(key)
-                    for guess, reading in self._guesser.guesses(numbers, is_pattern, base, rng):
+                    for guess, reading in self._guesser.guesses(numbers, base, rng):
                         branch = (f"{site} as {reading}", True) if reading else None
                         self._take(Proposal(guess, False, branch), depth, guessed=True)
         self._take(Proposal(fault, urgent=False))

@@ -14,12 +14,13 @@ from qecwitness.tracing.operands.log import Log
 
 _FIRST_CHUNK = 256  # A large code is solved on the way too, as any word may do for a marker.
 _MOST_WISHES = 600  # for one site: a pattern at each offset of a long syndrome
-_MOST_SOLVED = 40  # of those. The code may look at only some of the places that it compares.
-_FEW_ORDERS, _MANY_ORDERS = 3, 600  # The second finds five atoms among 120 behind a 32-bit CRC.
+_MOST_SOLVED = 150  # of those. A decoder answers many faults with an equivalent correction.
+_MOST_GRANTED = 40  # The code may look at only some of the places that it compares.
+_FEW_TRIES, _MANY_TRIES = 6, 1200  # The second finds five atoms among 120 behind a 32-bit CRC.
 _MOST_JOINED = 60
 _FEWEST_ONES = 3  # Blind search finds a pattern with fewer.
 _MOST_KEPT = 12
-_RETRIES = 2
+_RETRIES = 4
 
 
 class Request(NamedTuple):
@@ -100,9 +101,9 @@ class Sweeps:
         failed, solved, heavy = None, 0, []
         after = max((wish.operand.turn for wish in kept if wish.operand.site == site), default=-1)
         wishes = list(itertools.islice(_wishes(model, site, after), _MOST_WISHES))
-        for orders in (_FEW_ORDERS, _MANY_ORDERS):
+        for tries in (_FEW_TRIES, _MANY_TRIES):
             for wish in wishes:
-                fault = yield from self._lightest(model, [*kept, wish], orders)
+                fault = yield from self._lightest(model, [*kept, wish], tries)
                 if fault is not None and len(fault) > self._moves.promise:
                     heavy.append((len(fault), wish))
                 elif fault is not None and fault not in tried:
@@ -110,7 +111,7 @@ class Sweeps:
                         granted.append((wish, fault))
                     else:
                         failed = fault
-                    if (solved := solved + 1) >= _MOST_SOLVED:
+                    if (solved := solved + 1) >= _MOST_SOLVED or len(granted) >= _MOST_GRANTED:
                         break
             if solved:
                 break
@@ -118,10 +119,10 @@ class Sweeps:
         return granted, failed
 
     def _lightest(
-        self, model: Influence, wishes: list[Wish], orders: int
+        self, model: Influence, wishes: list[Wish], tries: int
     ) -> Generator[None, Log, Fault | None]:
         best, promise = None, self._moves.promise
-        for fault in itertools.islice(model.faults(wishes, promise, self._moves.rng), orders):
+        for fault in itertools.islice(model.faults(wishes, promise, self._moves.rng), tries):
             best = fault if best is None else min(best, fault, key=len)
             if len(best) <= promise:
                 break
@@ -151,7 +152,7 @@ class Sweeps:
         pairs = itertools.combinations([wish for wishes in lists for wish in wishes], 2)
         joined = [*zip(*lists, strict=False), *itertools.islice(pairs, _MOST_JOINED)]
         for wishes in ([*kept, *group] for group in joined):
-            fault = yield from self._lightest(model, wishes, _FEW_ORDERS)
+            fault = yield from self._lightest(model, wishes, _FEW_TRIES)
             if fault is not None and len(fault) <= self._moves.promise and fault not in tried:
                 yield from self._check(fault, wishes, tried)
 
@@ -165,8 +166,9 @@ class Sweeps:
                 self.requests.append(Request(request.site, fault, kept, request.retry))
         elif request.retry < _RETRIES and not request.kept:  # It may be linear somewhere else.
             roomy = [f for f in self._board.reaching[request.site] if len(f) < self._moves.promise]
-            base = failed if failed and not request.retry else max(roomy, key=len, default=None)
-            if base is not None and base != request.base:
+            roomy.sort(key=lambda fault: (len(fault), self._moves.rng.random()))
+            bases = [failed] * (not request.retry) + roomy[:: -1 if request.retry % 3 == 1 else 1]
+            if base := next((base for base in bases if base and base != request.base), None):
                 self.requests.append(Request(request.site, base, (), request.retry + 1))
 
 

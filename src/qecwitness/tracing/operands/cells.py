@@ -17,10 +17,11 @@ from qecwitness.tracing.operands.values import ANY, NUMBERS
 Cells = dict[Hashable, int]
 """Some bits for each place. An operand's own cells leave out the zeros."""
 
-View = Literal["items", "members", "hex", "base64"]
-"""A place is a position, or with "members" an item that is there or not. The rest read digits."""
+View = Literal["items", "members", "hex", "base64", "decimal", "float32"]
+"""A place is a position, or with "members" an item that is there or not. The rest are encodings."""
 
 _WORD = (1 << 64) - 1
+_MOST_DECIMALS = 640  # Python may refuse to convert more.
 _BASE64 = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
 _DIGITS: dict[View, dict[str, int]] = {
     "hex": {digit: int(digit, 16) for digit in string.hexdigits},
@@ -31,9 +32,14 @@ _PUNCTUATION = " \n:,_-=x" + ANY
 
 def views(pair: Pair) -> list[View]:
     texts = [side for side in pair if type(side) is str]
+    letters = "".join(texts)
+    if len(texts) == 2 and all(map(_is_decimal, texts)) and letters.strip("01"):
+        return ["hex", "decimal"]
     for view, digits in _DIGITS.items():
-        if texts and not "".join(texts).strip("".join(digits) + _PUNCTUATION):
+        if texts and not letters.strip("".join(digits) + _PUNCTUATION):
             return [view]
+    if any(isinstance(side, np.ndarray) and side.dtype.str[1:] == "f4" for side in pair):
+        return ["items", "float32"]
     return ["items"] if texts or NUMBERS.issuperset(map(type, pair)) else ["items", "members"]
 
 
@@ -41,7 +47,7 @@ def cells(value: Any, view: View) -> tuple[Cells, int]:
     """With their number, where that is fixed. Cells of different numbers do not line up."""
     if view == "members":
         return dict.fromkeys(_members(value), 1), 0
-    items = _flat(value)
+    items = _flat(_read(value, view))
     places = itertools.compress(range(len(items)), items)
     return {at: bits for at in places if (bits := _bits(items[at], view))}, len(items)
 
@@ -52,6 +58,7 @@ def matches(value: Any, other: Any, view: View, known: list[Hashable]) -> Iterat
     Args:
         known: the places of `value` that can change.
     """
+    value, other = _read(value, view), _read(other, view)
     options = [item for item in _members(other) if isinstance(item, tuple | str | frozenset)]
     if isinstance(other, np.ndarray) and other.ndim == 2:
         options = list(other)
@@ -78,6 +85,14 @@ def matches(value: Any, other: Any, view: View, known: list[Hashable]) -> Iterat
             yield {start + at: bits for at, bits in pattern.items()}
 
 
+def _is_decimal(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) < _MOST_DECIMALS
+
+
+def _read(value: Any, view: View) -> Any:
+    return int(value) if view == "decimal" and type(value) is str and _is_decimal(value) else value
+
+
 def _members(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return list(dict.fromkeys(value.ravel().tolist()))
@@ -97,6 +112,9 @@ def _flat(value: Any) -> Any:
 def _bits(item: Any, view: View) -> int:
     if isinstance(item, str):
         return _DIGITS[view].get(item, ord(item) << 6) if view in _DIGITS else ord(item)
+    if view == "float32":
+        with np.errstate(over="ignore"):
+            return int(np.float32(item).view(np.uint32))
     if isinstance(item, float):  # Any two values are linear in one bit, as soft decisions are.
         item = int(item) if item.is_integer() else int(np.float64(item).view(np.uint64))
     number = int(item or 0)

@@ -1,5 +1,8 @@
 """How near a run came to taking each comparison and test another way."""
 
+import itertools
+import math
+import operator
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -32,6 +35,8 @@ def scores(log: Log, site: int) -> dict[str, Score]:
         # A streak grows as a loop matches a pattern item by item, or as a run of ones gets longer.
         for aim, other in (("true", b"\0"), ("false", b"\1")):
             found[aim] = Score(max(map(len, outcomes.split(other))), len(outcomes))
+    if site in log.peaks:
+        found["peak"] = Score(log.peaks[site], math.inf)
     pairs = log.pairs.get(site, [])
     numbers = [pair for pair in pairs if type(pair[0]) in NUMBERS and type(pair[1]) in NUMBERS]
     # Odd operands, such as a number too large for a float, have no score.
@@ -61,6 +66,9 @@ def _of_gaps(highest: float, lowest: float, least: float) -> Iterator[tuple[str,
 
 def _of_containers(left: Any, right: Any) -> Iterator[tuple[str, float]]:
     kinds = {type(left), type(right)}
+    if kinds == {tuple}:
+        same = sum(1 for _ in itertools.takewhile(bool, map(operator.eq, left, right)))
+        yield "start", same - max(len(left), len(right))
     if kinds == {str}:
         needle, haystack = sorted((left, right), key=len)
         if len(needle) == len(haystack):

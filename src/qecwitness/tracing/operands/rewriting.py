@@ -55,7 +55,7 @@ class _Logging(ast.NodeTransformer):
         self.generic_visit(node)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         fixed = isinstance(node.slice, ast.Constant) or any(isinstance(p, ast.Slice) for p in parts)
-        if isinstance(node.ctx, ast.Load) and not fixed:
+        if not fixed:
             node.value, node.slice = self._pair(log.looked_up, node.value, node.slice)
         return node
 
