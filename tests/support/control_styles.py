@@ -193,6 +193,27 @@ def enumerated_command(s, flips):
 
 
 @needle()
+def comparison_in_compiled_code(s, flips):
+    words = iter(functools.partial(io.BytesIO(packed(s)).read, 4), b"")
+    return len([*itertools.takewhile(b"\xca\xfe\xba\xbe".__ne__, words)]) < 4
+
+
+@functools.cache
+def is_idle(word):
+    return zlib.crc32(word) == MARKER
+
+
+@needle()
+def cached_helper(s, flips):
+    return any(is_idle(packed(s)[at : at + 4]) for at in range(0, 16, 4))
+
+
+@needle()
+def single_precision(s, flips):
+    return (np.frombuffer(packed(s), ">f4") == -999.25).any()
+
+
+@needle()
 def bit_field(s, flips):
     return not Register.from_buffer_copy(packed(s)).status ^ 0x2B3C_4D5E
 
@@ -296,4 +317,4 @@ def probes_needed(pipeline, seed, most):
 
 
 if __name__ == "__main__":
-    print(json.dumps({name: probes_needed(NEEDLES[name], 0, 6000) for name in sys.argv[1:]}))
+    print(json.dumps({name: probes_needed(NEEDLES[name], 0, 12_000) for name in sys.argv[1:]}))

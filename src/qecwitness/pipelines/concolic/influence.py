@@ -1,5 +1,7 @@
 """Which bits of an operand each atom flips, and the light faults that then give wanted bits."""
 
+import functools
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -8,6 +10,7 @@ import numpy as np
 
 from qecwitness.model import gf2
 from qecwitness.model.faults import Fault
+from qecwitness.pipelines.concolic.moves import toggled
 from qecwitness.tracing.operands.cells import Cells, View, cells, views
 from qecwitness.tracing.operands.log import Log, Pair
 from qecwitness.tracing.operands.values import NUMBERS
@@ -56,10 +59,12 @@ class Influence:
         self.blind: dict[int, set[int]] = {site: set() for site in sites}
         self._unaligned: dict[Operand, set[int]] = defaultdict(set)
         self._cells: dict[Operand, tuple[Cells, int]] = {}
+        self._reach: dict[Operand, Cells] = {}
         self._views: dict[tuple[int, int], list[View]] = {}
 
     def learn(self, atom: int, before: Log, after: Log, sites: Sequence[int]) -> None:
         """From two runs that differ by that atom."""
+        self._reach.clear()
         for site in sites:
             old, new = before.pairs.get(site, []), after.pairs.get(site, [])
             if not len(old) == len(new) == len(self.log.pairs[site]):
@@ -78,8 +83,19 @@ class Influence:
         left, right = (self.places(operand._replace(side=side)) for side in (0, 1))
         return {at: _difference(left.get(at, {}), right.get(at, {})) for at in left | right}
 
-    def faults(self, wishes: list[Wish], promise: int, rng: np.random.Generator) -> Iterator[Fault]:
-        """Solutions from one order of the atoms after another. They may be too heavy."""
+    def could_grant(self, wish: Wish) -> bool:
+        """False if it needs a bit to change that no atom flips."""
+        now, reach = self._now(wish.operand), self._reach.get(wish.operand)
+        if reach is None:
+            places = self.places(wish.operand).items()
+            reach = {at: functools.reduce(operator.or_, flips.values(), 0) for at, flips in places}
+            self._reach[wish.operand] = reach
+        return not any((v ^ now.get(at, 0)) & ~reach.get(at, 0) for at, v in wish.cells.items())
+
+    def faults(
+        self, wishes: list[Wish], promise: int, rng: np.random.Generator, *, near: bool = False
+    ) -> Iterator[Fault]:
+        """Solutions that are light, or else `near` the base. They may be too heavy."""
         columns: dict[int, int] = defaultdict(int)
         wanted = shift = 0
         unknown: set[int] = set()
@@ -88,13 +104,15 @@ class Influence:
             unknown |= self.blind[operand.site] | self._unaligned.get(operand, set())
             for place, bits in wished.items():
                 change, flips = bits ^ now.get(place, 0), places.get(place, {})
-                if change and not flips:
-                    return
                 wanted |= change << shift
                 for atom, flipped in flips.items():
                     columns[atom] |= flipped << shift
                 shift += max([change, *flips.values()]).bit_length()
         atoms = [atom for atom in columns if atom not in unknown]
+        if near:
+            for solution in _light_sums([columns[atom] for atom in atoms], wanted, rng):
+                yield toggled(self.base, *(atoms[index] for index in solution))
+            return
         for atom in set(atoms).intersection(self.base):
             wanted ^= columns[atom]
         needed = unknown.intersection(self.base)

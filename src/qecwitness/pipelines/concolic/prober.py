@@ -21,6 +21,7 @@ from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.runner import Runner
 from qecwitness.tracing.instrument import Instrumented, install
 from qecwitness.tracing.operands import log, rewriting
+from qecwitness.tracing.operands.literals import Literals, literals_in
 from qecwitness.tracing.operands.nearness import Goal
 from qecwitness.workers.loading import is_users
 
@@ -42,6 +43,7 @@ class _Task:
     probes: Probes
     price: float
     climb: Climb | None = None
+    with_literals: bool = False
     last: Any = None
 
 
@@ -59,8 +61,9 @@ class Prober:
         self._order = itertools.count()
         self._problems: set[object] = set()
         self._recent: deque[Fault] = deque(maxlen=_HISTORY)
+        self._literals = Literals()
         self._code = [Instrumented(rewriting.rewrite, is_users)]
-        # Logging libraries slows every probe, and the user's own comparisons are the likelier ones.
+        # Libraries and literals slow every probe, and the user's own comparisons are likelier.
         self._runs_until_libraries = _HEAD_START + 4 * space.num_atoms
         self._begin()
 
@@ -83,6 +86,7 @@ class Prober:
                 continue
             if fault is not None:
                 done, self._runs_until_libraries = done + 1, self._runs_until_libraries - 1
+                log.literals = self._literals if task.with_literals else Literals()
                 task.last, problems = self._run(fault)
                 is_new = not problems <= self._problems
                 self._problems |= problems
@@ -97,15 +101,16 @@ class Prober:
         return {"runs": done, "faults": faults, "failed": is_new, "finished": not self._has_work()}
 
     def _begin(self) -> None:
-        self._add(_Task(self._seeds(), 0))
-        self._add(_Task(self._sweeps.survey(), _SURVEY))
+        self._add(_Task(self._seeds(), 0, with_literals=len(self._code) > 1))
+        self._add(_Task(self._sweeps.survey(), _SURVEY, with_literals=len(self._code) > 1))
 
     def _has_work(self) -> bool:
         if len(self._code) == 1 and (self._runs_until_libraries <= 0 or not self._tasks):
-            libraries = self._libraries_in_use()
+            own_files, libraries = self._files_in_use()
+            self._literals = literals_in([*own_files, *libraries])
             self._code.append(Instrumented(rewriting.rewrite, libraries.__contains__))
             install(*self._code)
-            if libraries:
+            if libraries or self._literals:
                 self._begin()
         return bool(self._tasks)
 
@@ -130,7 +135,9 @@ class Prober:
         wait = _SURVEY * self._moves.atoms
         for request in [*map(Request, board.new_sites), *sweeps.requests]:
             price = _SWEEP * (1 + 3 * request.retry + len(request.kept) / 4)
-            self._add(_Task(sweeps.probes(request), price * _markup(request.site)), wait)
+            task = _Task(sweeps.probes(request), price * _markup(request.site))
+            task.with_literals = request.site in log.result_sites
+            self._add(task, wait)
         for goal in board.new_goals:
             climb = Climb(goal, board, self._moves)
             self._add(_Task(climb.probes(), self._price(goal) * _markup(goal.site), climb), wait)
@@ -141,8 +148,8 @@ class Prober:
         is_untaken = goal.aim in ("true", "false") and not self._board.best[goal]
         return _CLIMB if is_untaken or self._board.best[goal] < 0 else _STREAK
 
-    def _libraries_in_use(self) -> set[str]:
-        """The files of installed packages whose Python runs in every cycle."""
+    def _files_in_use(self) -> tuple[list[str], list[str]]:
+        """The user's files that a cycle runs, and those of installed packages."""
         files: dict[str, None] = {}
 
         def note(frame: FrameType, *_: object) -> None:
@@ -153,7 +160,7 @@ class Prober:
             self._run(self._moves.random(1))
         finally:
             sys.setprofile(None)
-        return set([*filter(_may_rewrite, files)][:_MOST_LIBRARY_FILES])
+        return [*filter(is_users, files)], [*filter(_may_rewrite, files)][:_MOST_LIBRARY_FILES]
 
 
 def _markup(site: int) -> float:

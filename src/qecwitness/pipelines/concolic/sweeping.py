@@ -9,10 +9,11 @@ from qecwitness.model.faults import Fault
 from qecwitness.pipelines.concolic.board import Board, Probes
 from qecwitness.pipelines.concolic.influence import BOTH, Influence, Wish
 from qecwitness.pipelines.concolic.moves import Moves, toggled
-from qecwitness.tracing.operands.cells import cells, matches
-from qecwitness.tracing.operands.log import Log
+from qecwitness.tracing.operands.cells import cells, in_turn, matches
+from qecwitness.tracing.operands.log import Log, result_sites
 
 _FIRST_CHUNK = 256  # A large code is solved on the way too, as any word may do for a marker.
+_MOST_SEEN = 20_000  # Most are dismissed at a glance.
 _MOST_WISHES = 600  # for one site: a pattern at each offset of a long syndrome
 _MOST_SOLVED = 150  # of those. A decoder answers many faults with an equivalent correction.
 _MOST_GRANTED = 40  # The code may look at only some of the places that it compares.
@@ -81,7 +82,9 @@ class Sweeps:
             start, granted = stop, {}
             for site in sites:
                 granted[site], failed = yield from self._solve(model, site, kept, tried)
-                if start >= len(atoms):
+                if site in result_sites:  # These are only guesses, and not worth building on.
+                    del granted[site]
+                elif start >= len(atoms):
                     self._follow_up(request._replace(site=site), granted[site], failed)
             yield from self._join(model, kept, granted, tried)
 
@@ -100,7 +103,10 @@ class Sweeps:
         granted: list[tuple[Wish, Fault]] = []
         failed, solved, heavy = None, 0, []
         after = max((wish.operand.turn for wish in kept if wish.operand.site == site), default=-1)
-        wishes = list(itertools.islice(_wishes(model, site, after), _MOST_WISHES))
+        possible = filter(
+            model.could_grant, itertools.islice(_wishes(model, site, after), _MOST_SEEN)
+        )
+        wishes = list(itertools.islice(possible, _MOST_WISHES))
         for tries in (_FEW_TRIES, _MANY_TRIES):
             for wish in wishes:
                 fault = yield from self._lightest(model, [*kept, wish], tries)
@@ -111,12 +117,25 @@ class Sweeps:
                         granted.append((wish, fault))
                     else:
                         failed = fault
+                        granted += yield from self._near_the_base(model, [*kept, wish], tried)
                     if (solved := solved + 1) >= _MOST_SOLVED or len(granted) >= _MOST_GRANTED:
                         break
             if solved:
                 break
             wishes = [wish for _, wish in sorted(heavy, key=lambda entry: entry[0])[:2]]
         return granted, failed
+
+    def _near_the_base(
+        self, model: Influence, wishes: list[Wish], tried: set[Fault]
+    ) -> Generator[Fault, Log, list[tuple[Wish, Fault]]]:
+        """The lightest solution may have lost what led to the site, such as a high count."""
+        promise, tries = self._moves.promise, _FEW_TRIES * (len(model.base) > 2)
+        faults = model.faults(wishes, promise, self._moves.rng, near=True)
+        for fault in itertools.islice(faults, tries):
+            is_new = len(fault) <= promise and fault not in tried
+            if is_new and (yield from self._check(fault, wishes, tried)):
+                return [(wishes[-1], fault)]
+        return []
 
     def _lightest(
         self, model: Influence, wishes: list[Wish], tries: int
@@ -204,5 +223,4 @@ def _wishes(model: Influence, site: int, after: int) -> Iterator[Wish]:
                 sources.append(iter([Wish(both, dict.fromkeys(places, 0))]))
             ways = matches(value, other, operand.view, list(model.flips[operand]))
             sources.append(map(Wish, itertools.repeat(operand), filter(None, ways)))
-    for wishes in itertools.zip_longest(*sources):
-        yield from filter(None, wishes)
+    return in_turn(sources)

@@ -6,14 +6,15 @@ them. So is the correction of a good decoder, in the atoms of a light fault.
 
 import itertools
 import string
-from collections.abc import Hashable, Iterator
-from typing import Any, Literal
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from qecwitness.tracing.operands.log import Pair
 from qecwitness.tracing.operands.values import ANY, NUMBERS
 
+T = TypeVar("T")
 Cells = dict[Hashable, int]
 """Some bits for each place. An operand's own cells leave out the zeros."""
 
@@ -77,12 +78,20 @@ def matches(value: Any, other: Any, view: View, known: list[Hashable]) -> Iterat
         for start, length in [(0, size), *((at, width) for at in range(0, size, width or size))]:
             yield dict.fromkeys(range(start, start + length), _bits(other, view))
     options += (item for item in _members(other) if type(item) in NUMBERS and item not in (0, 1))
-    for wanted in (other, *options):
-        items = _flat(wanted)[:size]
-        pattern = {at: _bits(item, view) for at, item in enumerate(items) if item != ANY}
-        starts = range(0, size - len(items) + 1, width if width == len(items) > 0 else 1)
-        for start in (*starts[-1:], *starts[:-1]) if pattern else ():  # Code tests either end.
-            yield {start + at: bits for at, bits in pattern.items()}
+    yield from in_turn(_placed(_flat(each)[:size], view, size, width) for each in (other, *options))
+
+
+def in_turn(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+    """The first of each, then the second of each, and so on."""
+    return (item for row in itertools.zip_longest(*sources) for item in row if item is not None)
+
+
+def _placed(items: Any, view: View, size: int, width: int) -> Iterator[Cells]:
+    """A pattern at each offset, or on each row if it is as wide as one."""
+    pattern = {at: _bits(item, view) for at, item in enumerate(items) if item != ANY}
+    starts = range(0, size - len(items) + 1, width if width == len(items) > 0 else 1)
+    for start in (*starts[-1:], *starts[:-1]) if pattern else ():  # Code tests either end.
+        yield {start + at: bits for at, bits in pattern.items()}
 
 
 def _is_decimal(text: str) -> bool:
@@ -106,7 +115,9 @@ def _flat(value: Any) -> Any:
         return value.ravel().tolist()
     if isinstance(value, tuple) and not NUMBERS.issuperset(map(type, value)):
         return [part for item in value for part in _flat(item)]
-    return value if isinstance(value, tuple | str) else () if type(value) is frozenset else (value,)
+    if isinstance(value, frozenset):
+        return ()
+    return value if isinstance(value, tuple | str) else (value,)
 
 
 def _bits(item: Any, view: View) -> int:

@@ -3,7 +3,9 @@
 A *site* is a number that `rewriting` gives to one comparison, test or call.
 """
 
+import array
 import enum
+import functools
 import re
 import types
 from collections import defaultdict, deque
@@ -13,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from qecwitness.tracing.operands.literals import Literals
 from qecwitness.tracing.operands.values import NUMBERS, example_of, frozen
 
 Pair = tuple[Any, Any]
@@ -21,6 +24,9 @@ Pair = tuple[Any, Any]
 _MOST_NUMBERS = 4096
 _MOST_CONTAINERS = 64
 _MOST_TABLES = 12
+_MOST_RESULTS = 4
+_CARRIERS = (bytes, bytearray, tuple, list, np.ndarray, array.array, int)
+_BUSY_CACHE = 8  # One with fewer entries holds objects that are costly to build, and not answers.
 _SCALARS, _TABLES = (*NUMBERS, np.generic), (dict, set)
 # The truth of anything else might raise, or run the user's code a second time.
 _TESTABLE = frozenset(
@@ -56,6 +62,12 @@ class Log:
 files: list[str] = []
 """The file of each site."""
 
+literals = Literals()
+"""While there are any, each result of a call is paired with them, at the site after the call's."""
+
+result_sites: set[int] = set()
+
+_is_past_a_cache = False
 _log = Log()
 _held: dict[int, Any] = {}
 
@@ -126,6 +138,9 @@ def tested(site: int, value: Any) -> Any:
 
 def called(site: int, function: Any) -> Any:
     """What to call in its place. Code that is not rewritten may compare any of its arguments."""
+    if type(function) is functools._lru_cache_wrapper and not _is_past_a_cache:
+        is_busy = function.cache_info().currsize >= _BUSY_CACHE
+        return partial(_past_the_cache, function) if is_busy else function
     name = getattr(function, "__name__", "")
     if name in _GROWING and isinstance(owner := getattr(function, "__self__", None), _BUFFERS):
         _log.peaks[site] = max(_log.peaks[site], len(owner))
@@ -161,7 +176,22 @@ def _call(
         given = [each for each in given if not callable(each)]
         for other in given[1:4]:
             compared(site, given[0], other)
-    return function(*arguments, **options)
+    result = function(*arguments, **options)
+    if literals and isinstance(result, _CARRIERS):
+        pairs = _log.pairs[site + 1]
+        if len(pairs) < _MOST_RESULTS and (carrier := frozen(result)) is not None:
+            pairs.append((carrier, literals))
+    return result
+
+
+def _past_the_cache(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """A hit would hide its comparisons. Inner calls still use it, as a recursion may need that."""
+    global _is_past_a_cache
+    _is_past_a_cache = True
+    try:
+        return function.__wrapped__(*arguments, **options)
+    finally:
+        _is_past_a_cache = False
 
 
 def _is_from(function: Any, module: types.ModuleType) -> bool:

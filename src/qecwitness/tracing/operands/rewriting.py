@@ -65,6 +65,7 @@ class _Logging(ast.NodeTransformer):
             case ast.Call(ast.Name("any" | "all"), [ast.GeneratorExp() | ast.ListComp() as items]):
                 items.elt = self._test(items.elt)
         node.func = hook(log.called, self._site(), node.func)
+        log.result_sites.add(self._site())
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:

@@ -6,7 +6,7 @@ import enum
 import functools
 import re
 from collections import deque
-from collections.abc import KeysView
+from collections.abc import KeysView, ValuesView
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def frozen(value: Any, depth: int = _DEEPEST) -> Any:
         return None
     if isinstance(value, list | tuple | deque | array.array | range):
         return _items(tuple, value, depth) if not _is_longer(value, _LONGEST) else None
-    if isinstance(value, set | frozenset | dict | KeysView):
+    if isinstance(value, set | frozenset | dict | KeysView | ValuesView):
         return _items(frozenset, value, depth) if len(value) <= _LARGEST_TABLE else None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = dataclasses.fields(value)
