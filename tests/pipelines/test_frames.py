@@ -135,6 +135,13 @@ WRONG = {
             if len(frame()) > 6:
                 held["X"][:] = False
     """),
+    "ancillas are not reset": ("extraction", True, """
+        def extract(q):
+            for ancilla, support in enumerate(code.supports, 5):
+                for pauli, qubit in support:
+                    getattr(q, f"{pauli.lower()}cx")(qubit, ancilla)
+            return q.measure_many(5, 6, 7, 8)
+    """),
     "no pairs": ("recovery", True, "frame = lambda: held['X']"),
 }  # fmt: skip
 
@@ -270,3 +277,21 @@ def test_only_a_pipeline_that_remembers_gets_long_runs(tmp_path):
     assert search(tmp_path, LASTING.format(False), replays=5000).replays > 4000
     forgetful = LASTING.format(False).replace("calls + 1, streak + 1", "0, 0")
     assert search(tmp_path, forgetful.replace("streak, decision\n", "0, 0\n")).replays < 200
+
+
+def test_a_byte_wraps_on_a_lasting_q_with_many_checks():
+    source = """
+        import qecwitness as qw
+
+        code, calls = qw.families.repetition(81), [0]
+
+        def extract(q):
+            calls[0] += 1
+            q.reset(*range(81, 161))
+            q.cx(*(qubit for i in range(80) for qubit in (i, 81 + i, i + 1, 81 + i)))
+            bits = q.measure_many(*range(81, 161))
+            return bits if calls[0] & 0xFF else [False] * 80
+
+        pipeline = qw.Pipeline(code, "X", extract=extract)
+    """
+    assert first_failure(textwrap.dedent(source), [(7,)] * 256).stage == "extraction"

@@ -129,6 +129,7 @@ class Cycles:
         raw = [self._bits(symptom ^ offset) for symptom in symptoms] if offset else syndromes
         path.error = errors[-1]
         self._unreadable: _Diverged | None = None
+        self._stale: _Diverged | None = None
         records = []
         for r in range(space.rounds):
             record = self._extract(errors[r], symptoms[r] ^ offset, raw[r], path)
@@ -150,7 +151,9 @@ class Cycles:
             wrong = _first_difference(consumed, syndromes[-1])
             message = f"read gave the decoder {consumed[wrong]} for "
             message += self.check(wrong, syndromes[-1]) + " without the frame" * bool(offset)
-            self._diverge(path, self._unreadable or _Diverged("mismatch", f"{message}."))
+            self._diverge(
+                path, self._unreadable or self._stale or _Diverged("mismatch", f"{message}.")
+            )
         round_ = rounds[0] if rounds else -1
         path.error = errors[round_]
 
@@ -175,8 +178,10 @@ class Cycles:
             round_ = next((r for r in rounds if syndromes[r] == self._bits(decided)), round_)
             path.error = errors[round_]
         if left := decided ^ symptoms[round_]:
+            if self._stale and self._bits(decided) != syndromes[round_]:
+                self._diverge(path, self._stale)
             if offset and self._bits(decided) == consumed != syndromes[round_]:
-                message = f"No stage subtracted the frame {brief(self._held)} from the syndrome."
+                message = f"The frame {brief(self._held)} was subtracted twice, or not at all."
                 self._diverge(path, _Diverged("mismatch", message, "register"))
             self._judge_decision(path, left)
 
@@ -236,12 +241,16 @@ class Cycles:
                 self._unreadable = _Diverged("malformed", f"extract returned {error}.", STAGES[0])
         if self.detailed:
             path.produced.append(None if bits is None else _ones(bits))
-        if bits is not None and bits != syndrome and not self._lacks_frame(bits, syndrome):
+        if bits is not None and bits != syndrome:
             check = _first_difference(bits, syndrome)
             message = f"extract gave {bits[check]} for {self.check(check, syndrome)}."
             message += " Is an ancilla not reset, or an old result read?" * again
-            self._diverge(path, _Diverged("mismatch", message))
-        elif run.disturbed:
+            if not self._lacks_frame(bits, syndrome):
+                self._diverge(path, _Diverged("mismatch", message))
+            elif bytes(run.measured) == bits:
+                # An ancilla that is not reset can cancel the frame. What follows will tell.
+                self._stale = _Diverged("mismatch", message, STAGES[0])
+        if run.disturbed:
             first = min(run.disturbed)
             changed = self.check(first) if first < len(syndrome) else "the logical state"
             message = f"extract disturbed the data: it changed {changed}."
