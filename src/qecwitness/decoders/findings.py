@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from qecwitness.decoders.witness import NamedDecoder
-from qecwitness.model.failures import Failure, Problem, Step
+from qecwitness.model.failures import Failure, PathStep, Problem
 from qecwitness.model.faults import Atom, set_bits, stack_faults
 from qecwitness.model.gf2 import ones
 from qecwitness.reference.likeliest import as_class
@@ -103,11 +103,11 @@ class Explainer:
             self._decision(),
         )
         failure.path = [
-            Step("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
-            Step(
+            PathStep("syndrome", f"{lit}, then overwritten" if mutated else lit, lit, mutated),
+            PathStep(
                 "decision", decision, self._class_text(right) + f" ({why})" * bool(why), not mutated
             ),
-            Step("logical result", result, "preserved"),
+            PathStep("logical result", result, "preserved"),
         ]
         if calls.shots > 6:
             counts = f"{calls.shots:,} shots in {len(calls.batches):,} batches"

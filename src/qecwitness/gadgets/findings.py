@@ -11,9 +11,9 @@ from qecwitness.gadgets.blocks import instruction_of
 from qecwitness.gadgets.playback import Event, Played, Source, corrections
 from qecwitness.gadgets.rules import EPISODE, Rule
 from qecwitness.gadgets.steps import MOST_STEPS, Step
-from qecwitness.model import failures, gf2
+from qecwitness.model import gf2
 from qecwitness.model.codes import multiply, pauli_text
-from qecwitness.model.failures import Failure
+from qecwitness.model.failures import Failure, PathStep
 from qecwitness.pipelines.cycles import brief, listed
 from qecwitness.tracing.sources import quote
 
@@ -81,7 +81,7 @@ def _message(rule: Rule, played: Played) -> str:
     return f"After {faults}, a clean call leaves {left}, which is a logical error."
 
 
-def _path(rule: Rule, played: Played) -> list[failures.Step]:
+def _path(rule: Rule, played: Played) -> list[PathStep]:
     changed, steps = _changed_results(rule, played.events), []
     for call in range(played.calls):
         is_clean = not (rule.counts_qubits or EPISODE[call % len(EPISODE)])
@@ -95,12 +95,12 @@ def _path(rule: Rule, played: Played) -> list[failures.Step]:
         applied = multiply(corrections((e for e in played.events if e.call == call), rule.data))
         rows = [("changed results", "\n".join(_first(results)))]
         rows += [("correction", brief(applied) * bool(applied))]
-        steps += [failures.Step(name + label, text, text) for label, text in rows if text]
+        steps += [PathStep(name + label, text, text) for label, text in rows if text]
     if played.symptom:
         error = rule.error(played.symptom, _HEAVIEST_NAMED)
         left = brief(error) if error else f"violates {listed(gf2.ones(played.symptom))}"
         allowed = f"weight {played.faults} at most" if rule.counts_qubits else "none"
-        steps.append(failures.Step("error left", left, allowed, diverges=True))
+        steps.append(PathStep("error left", left, allowed, diverges=True))
     return steps
 
 

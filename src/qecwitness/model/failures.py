@@ -44,7 +44,7 @@ def notebook_html(shown: object) -> str:
     return str(importlib.import_module("qecwitness.report.notebook").as_html(shown))
 
 
-class Step(Struct, frozen=True):
+class PathStep(Struct, frozen=True):
     """One value on the repair path beside the reference's, as text for people to read."""
 
     name: str
@@ -74,7 +74,7 @@ class Failure(Struct, kw_only=True):
     where: list[str] = []
     syndrome: list[int] = []
     num_detectors: int | None = None
-    path: list[Step] = []
+    path: list[PathStep] = []
     details: dict[str, str] = {}
 
     def __repr__(self) -> str:

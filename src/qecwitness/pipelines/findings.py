@@ -1,6 +1,6 @@
 """Puts a pipeline's failure into words, with its repair path beside the reference's."""
 
-from qecwitness.model.failures import Failure, Step
+from qecwitness.model.failures import Failure, PathStep
 from qecwitness.model.faults import Fault
 from qecwitness.pipelines.cycles import STAGES, Divergence, RepairPath, brief, listed
 from qecwitness.pipelines.faults import FaultSpace
@@ -37,11 +37,11 @@ def _syndrome(space: FaultSpace, error: list[int]) -> list[int]:
     return sorted(row for row in symptom if row < space.num_checks)
 
 
-def _steps(space: FaultSpace, fault: Fault, path: RepairPath, first: Divergence) -> list[Step]:
-    def step(name: str, stage: str, actual: str | None, reference: str) -> Step:
+def _steps(space: FaultSpace, fault: Fault, path: RepairPath, first: Divergence) -> list[PathStep]:
+    def step(name: str, stage: str, actual: str | None, reference: str) -> PathStep:
         late = STAGES.index(stage) > STAGES.index(first.stage)
         absent = "not reached" if late else "none" if stage == first.stage else reference
-        return Step(name, absent if actual is None else actual, reference, stage == first.stage)
+        return PathStep(name, absent if actual is None else actual, reference, stage == first.stage)
 
     def checks(fired: list[int] | None) -> str | None:
         return None if fired is None else listed(fired)
@@ -78,5 +78,5 @@ def _steps(space: FaultSpace, fault: Fault, path: RepairPath, first: Divergence)
             recovery,
             decision if first.stage == "recovery" and decision else correction,
         ),
-        Step("logical result", result, "restored"),
+        PathStep("logical result", result, "restored"),
     ]

@@ -79,7 +79,7 @@ class Search:
         }
         self._spent: dict[str, float] = defaultdict(float)
         self._proposed = self._merged = self._index = self._search_replays = 0
-        self._halted = self._in_overtime = False
+        self._halted = self._in_overtime = self._singles_went_first = False
         self._loading_seconds = 0.0
 
     def run(self) -> Run:
@@ -174,7 +174,9 @@ class Search:
                 left = math.inf if self._overtime() else self._budget_left()
                 if not self._options.may_overrun and left >= self._exhaustion.unproposed:
                     left -= self._exhaustion.unproposed  # kept for them
-                if left <= 0 or self._should_stop() or self._only_singles_fit():
+                if self._only_singles_fit():
+                    yield from self._singles_first()
+                if left <= 0 or self._should_stop():
                     return
                 if strategy.ready() and (unit := self._unit_of(strategy, size, left)):
                     yield unit, allowance
@@ -225,9 +227,17 @@ class Search:
             faults, waiting = waiting[:size], waiting[size:]
             yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
 
+    def _singles_first(self) -> _Units:
+        """They may be quicker than was feared, and then the strategies get the rest of the time."""
+        until, self._singles_went_first = self._until, True
+        yield from self._single_faults(again=False)
+        self._merge_while(lambda: True)
+        self._until, self._in_overtime = until, False
+
     def _only_singles_fit(self) -> bool:
         """Whether the rest of the time is needed for a pass, and is enough for one."""
-        if self._options.may_overrun or not self._exhaustion.unsettled or self.tally.witnesses:
+        settled = self._singles_went_first or not self._exhaustion.unsettled
+        if self._options.may_overrun or settled or self.tally.witnesses:
             return False
         needed = self._exhaustion.seconds_for(self._exhaustion.unsettled) / self._pool.width
         return needed < self._until - time.time() < 2 * needed
