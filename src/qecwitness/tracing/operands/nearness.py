@@ -22,29 +22,29 @@ class Goal(NamedTuple):
     aim: str
 
 
-class Score(NamedTuple):
+class Closeness(NamedTuple):
     """Higher is nearer. There is nothing to gain past `most`."""
 
     value: float
     most: float = 0
 
 
-def scores(log: Log, site: int) -> dict[str, Score]:
-    found: dict[str, Score] = {}
+def scores(log: Log, site: int) -> dict[str, Closeness]:
+    found: dict[str, Closeness] = {}
     if outcomes := log.outcomes.get(site):
         # A streak grows as a loop matches a pattern item by item, or as a run of ones gets longer.
         for aim, other in (("true", b"\0"), ("false", b"\1")):
-            found[aim] = Score(max(map(len, outcomes.split(other))), len(outcomes))
+            found[aim] = Closeness(max(map(len, outcomes.split(other))), len(outcomes))
     if site in log.peaks:
-        found["peak"] = Score(log.peaks[site], math.inf)
+        found["peak"] = Closeness(log.peaks[site], math.inf)
     pairs = log.pairs.get(site, [])
     numbers = [pair for pair in pairs if type(pair[0]) in NUMBERS and type(pair[1]) in NUMBERS]
     # Odd operands, such as a number too large for a float, have no score.
     with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
-        found |= ((aim, Score(value)) for aim, value in _of_numbers(numbers))
+        found |= ((aim, Closeness(value)) for aim, value in _of_numbers(numbers))
         for pair in pairs if len(numbers) < len(pairs) else ():
             for aim, value in _of_containers(*pair):
-                found[aim] = max(Score(value), found.get(aim, Score(value)))
+                found[aim] = max(Closeness(value), found.get(aim, Closeness(value)))
     return {aim: score for aim, score in found.items() if score.value == score.value}  # no NaN
 
 
