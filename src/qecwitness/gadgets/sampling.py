@@ -5,11 +5,12 @@ from collections import Counter
 from contextlib import suppress
 
 from qecwitness.gadgets.blocks import Block, Revived
+from qecwitness.gadgets.plan import Plan, Replanned
 from qecwitness.gadgets.rules import is_rejection
 from qecwitness.gadgets.steps import STEP, Endless, waiting
 from qecwitness.gadgets.survey import Surveyor
 from qecwitness.gadgets.trails import States
-from qecwitness.gadgets.walker import Plan, Replanned, Walker
+from qecwitness.gadgets.walker import Walker
 
 REJECTED, PASSED, FAILED = range(3)
 
@@ -38,7 +39,7 @@ class NoisyWalker(Walker):
             self.faults += 1
 
 
-class Sampler:
+class NoisySampler:
     """A correction fails if a clean call after it does not restore the state. A preparation fails
     if it accepts an output that is wrong on more qubits than the promise."""
 

@@ -13,13 +13,15 @@ from typing import Any, Literal
 from qecwitness.gadgets.blocks import Revived, Sites
 from qecwitness.gadgets.definition import Gadget
 from qecwitness.gadgets.memory import Memory
+from qecwitness.gadgets.plan import Plan, Replanned
 from qecwitness.gadgets.playback import Playback, Played
 from qecwitness.gadgets.proof import Proof
 from qecwitness.gadgets.rules import Rule
 from qecwitness.gadgets.steps import CALL, COIN, STEP, Endless, Step
 from qecwitness.gadgets.straight import Straight
+from qecwitness.gadgets.summaries import SummarisingWalker, WatchedWalker
 from qecwitness.gadgets.trails import unwind
-from qecwitness.gadgets.walker import Plan, Replanned, Walker, WatchedWalker
+from qecwitness.gadgets.walker import Walker
 from qecwitness.model.failures import Problem
 from qecwitness.workers.loading import is_users
 
@@ -68,6 +70,7 @@ class Surveyor:
         self.gadget, self.rule, self.promise = gadget, Rule(gadget, strict), 0
         self.plan, self.memory = Plan(), Memory(gadget.run)
         self.on_run: Callable[[list[int]], None] | None = None
+        self.known: set[Problem] = set()
         self._walker: Walker | None = None
         self._proofs: dict[int, Proof] = {}
         self._straight: Straight | Literal[False] | None = None
@@ -132,8 +135,8 @@ class Surveyor:
     ) -> bool:
         walker = self._walker = self._walker or self._new_walker()
         if self._straight is None:
-            may_be = self.rule.prepares and self.plan.sealed and not self.on_run
-            self._straight = (may_be and Straight.of(self.gadget, self.rule)) or False
+            may_be = self.rule.prepares and self.memory.complete and not self.on_run
+            self._straight = (may_be and Straight.of(self.gadget, self.rule, self.memory)) or False
         walker.interruption, self._stalled = None, False
         walker.rng.seed(seed)
         if straight := self._straight:
@@ -160,7 +163,8 @@ class Surveyor:
         for tried in [earlier] * bool(earlier) + [atoms, fault]:
             if (shown := self.play(tried).problem) == problem or (shown and tried is fault):
                 found[shown or problem] = found[problem] = tried
-                self._until = min(self._until, time.monotonic() + _AFTER_A_FINDING)
+                if problem not in self.known:
+                    self._until = min(self._until, time.monotonic() + _AFTER_A_FINDING)
                 return True
         return False
 
@@ -171,8 +175,9 @@ class Surveyor:
             raise Replanned
 
     def _new_walker(self) -> Walker:
+        self.memory.restore(0)
         if (on_run := self.on_run) is None:
-            return Walker(self.gadget, self.rule, self.plan, self.memory)
+            return SummarisingWalker(self.gadget, self.rule, self.plan, self.memory)
         walker = WatchedWalker(self.gadget, self.rule, self.plan, self.memory)
         walker.watch = lambda trail: on_run(unwind(trail))
         return walker
@@ -211,7 +216,7 @@ class Surveyor:
 
 def _in_users_code(frame: Any) -> bool:
     while frame and not is_users(frame.f_code.co_filename):
-        if frame.f_globals.get("__name__") == Walker.__module__:
+        if frame.f_globals.get("__name__") in (Walker.__module__, WatchedWalker.__module__):
             return False
         frame = frame.f_back
     return frame is not None

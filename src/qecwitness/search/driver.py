@@ -14,6 +14,7 @@ import numpy as np
 from qecwitness.errors import InconclusiveError, InputError
 from qecwitness.model.failures import Problem
 from qecwitness.options import OVERTIME_SECONDS
+from qecwitness.search.baseline import Baseline
 from qecwitness.search.exhaustion import Exhaustion
 from qecwitness.search.isolation import Isolation
 from qecwitness.search.results import Run, to_findings
@@ -65,7 +66,9 @@ class Search:
         self._subject, self._options, self._observer = subject, subject.options, observer
         self._teardown, self._shares_process = teardown, shares_process
         self._strategies = strategies or subject.strategies()
-        self.tally, self._exhaustion = Tally(subject), Exhaustion(subject)
+        baseline = Baseline.of(subject)
+        subject.known = frozenset(baseline.known)
+        self.tally, self._exhaustion = Tally(subject, baseline), Exhaustion(subject)
         self.first_failing: tuple[int, float] | None = None
         self._seconds = self._options.time_limit
         self._until = subject.started + 0.95 * self._seconds
@@ -76,7 +79,7 @@ class Search:
         }
         self._spent: dict[str, float] = defaultdict(float)
         self._proposed = self._merged = self._index = self._search_replays = 0
-        self._halted = self._in_overtime = False
+        self._halted = self._in_overtime = self._singles_went_first = False
         self._loading_seconds = 0.0
 
     def run(self) -> Run:
@@ -102,7 +105,9 @@ class Search:
         finally:
             self._pool.close(wait=self._shares_process)
             found = self.tally.witnesses
-            findings = to_findings(found, options.out, subject.script, subject.probability)
+            findings = to_findings(
+                found, options.out, subject.script, subject.probability, subject.code
+            )
         for problem, seen in self.tally.unexplained().items():
             if problem.kind != "hang":  # a stall that does not recur leaves nothing to explain
                 self._exhaustion.leave_open(seen.lightest)
@@ -120,6 +125,10 @@ class Search:
             seconds=round(time.time() - subject.started, 3),
             distance=len(logical) if logical else None,
             distance_exact=subject.distance.exact,
+            known=to_findings(
+                self.tally.known, None, subject.script, subject.probability, subject.code
+            ),
+            fixed=self.tally.baseline.fixed,
         )
         self.tally.fill_in(run)
         if busy and not findings:
@@ -165,7 +174,9 @@ class Search:
                 left = math.inf if self._overtime() else self._budget_left()
                 if not self._options.may_overrun and left >= self._exhaustion.unproposed:
                     left -= self._exhaustion.unproposed  # kept for them
-                if left <= 0 or self._should_stop() or self._only_singles_fit():
+                if self._only_singles_fit():
+                    yield from self._singles_first()
+                if left <= 0 or self._should_stop():
                     return
                 if strategy.ready() and (unit := self._unit_of(strategy, size, left)):
                     yield unit, allowance
@@ -216,9 +227,17 @@ class Search:
             faults, waiting = waiting[:size], waiting[size:]
             yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
 
+    def _singles_first(self) -> _Units:
+        """They may be quicker than was feared, and then the strategies get the rest of the time."""
+        until, self._singles_went_first = self._until, True
+        yield from self._single_faults(again=False)
+        self._merge_while(lambda: True)
+        self._until, self._in_overtime = until, False
+
     def _only_singles_fit(self) -> bool:
         """Whether the rest of the time is needed for a pass, and is enough for one."""
-        if self._options.may_overrun or not self._exhaustion.unsettled or self.tally.witnesses:
+        settled = self._singles_went_first or not self._exhaustion.unsettled
+        if self._options.may_overrun or settled or self.tally.witnesses:
             return False
         needed = self._exhaustion.seconds_for(self._exhaustion.unsettled) / self._pool.width
         return needed < self._until - time.time() < 2 * needed
