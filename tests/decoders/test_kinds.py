@@ -89,15 +89,16 @@ def test_state_that_never_goes_away_is_found_past_the_promise():
 
 
 def test_a_bug_of_very_large_batches_is_found_and_their_memory_is_no_finding(monkeypatch):
-    monkeypatch.setattr(isolation, "_LONGEST_SECONDS", 6)  # no shot of the 65,537 can be dropped
+    monkeypatch.setattr(isolation, "_LONGEST_SECONDS", 2)  # no shot of the 65,537 can be dropped
     options = {"first": True, "replays": 600_000, "workers": 1}
     run = qw.test(repetition(9, 9), stand_in("CountsShotsIn16Bits"), **options)
     assert [finding.kind for finding in run.findings] == ["unstable"]
     assert not qw.test(repetition(9, 9), stand_in("NeedsMemoryForEachShot"), **options).findings
 
 
-def test_memory_in_proportion_to_a_call_is_no_finding_but_a_leak_is():
-    options = {"replays": 20_000, "workers": 1, "first": True}
+def test_memory_in_proportion_to_a_call_is_no_finding_but_a_leak_is(monkeypatch):
+    monkeypatch.setattr(isolation, "_LONGEST_SECONDS", 1)  # none of the 300 shots can be dropped
+    options = {"replays": 5000, "workers": 1, "first": True}
     assert qw.test(repetition(), stand_in("Holds300Shots"), **options).status == "passed"
     [leak] = qw.test(repetition(), stand_in("Leaks300Shots"), **options).findings
     assert leak.cause.startswith("MemoryError")

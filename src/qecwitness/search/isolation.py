@@ -132,9 +132,9 @@ class Isolator:
         while not self._shows(
             calls.with_shots(range(max(0, probe - reach), min(shots, probe + reach)))
         ):
-            if reach >= shots or time.monotonic() > self._until:
+            if reach >= shots:
                 return False
-            reach *= 4
+            reach = shots if time.monotonic() > self._until else 4 * reach
         return True
 
     def _shrink_history(self) -> None:
