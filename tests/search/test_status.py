@@ -30,14 +30,16 @@ def zeros(dem):
     return lambda events: np.zeros(dem.num_observables, np.uint8)
 
 
-def test_the_budget_that_an_inconclusive_run_names_is_just_enough():
+def test_the_budget_that_an_inconclusive_run_names_is_enough_and_a_near_one_is_stretched():
     short = qw.test(memory(), replays=100, workers=1)
     assert (short.status, short.replays, short.exhaustive_weight) == ("inconclusive", 100, 0)
     needed = int(re.search(r"--replays (\d+)", short.missing)[1])
     assert needed == 1 + memory().detector_error_model().num_errors
-    runs = [qw.test(memory(), replays=replays, workers=1) for replays in (needed - 1, needed)]
+    least = needed * 4 // 5  # a quarter more is allowed
+    runs = [qw.test(memory(), replays=replays, workers=1) for replays in (least - 1, least, needed)]
     assert [(run.status, run.replays) for run in runs] == [
-        ("inconclusive", needed - 1),
+        ("inconclusive", least - 1),
+        ("passed", needed),
         ("passed", needed),
     ]
 

@@ -105,13 +105,13 @@ def distance(target: TargetLike, **given: Any) -> Audit:
         distance=len(atoms) or None,
         exact=found.exact,
         lower_bound=None if math.isinf(found.lower_bound) else int(found.lower_bound),
-        fault=[atom.as_json() for atom in atoms],
+        fault=[loaded.describe(atom) for atom in atoms],
         where=_places(loaded, atoms),
         lightest_logicals=max(lightest.count, 1) if lightest else None,
         counted_all=lightest is not None and lightest.complete,
         gates=gates,
         undetectable=[
-            atom.as_json() | ({"where": place} if place else {})
+            loaded.describe(atom) | ({"where": place} if place else {})
             for atom, place in zip(unseen, _places(loaded, unseen), strict=True)
         ],
         silent_detectors=np.flatnonzero(~flipped).tolist(),

@@ -91,13 +91,13 @@ class Explainer:
         failure = DecoderFailure(**problem._asdict(), message=message, expected=ones(right))
         if not calls.batches or (isinstance(outcome, Ending) and outcome.before_any_input):
             return failure
-        failure.fault = [a.as_json() for a in (*map(model.atom, calls.fault), *model.certain)]
+        failure.fault = [
+            target.describe(a) for a in (*map(model.atom, calls.fault), *model.certain)
+        ]
         failure.syndrome = set_bits(model.syndromes(stack_faults([calls.fault]))[0])
         lit = str(Atom(tuple(failure.syndrome), ())) or "no detection events"
         if target.is_matrix:
             lit = f"rows {' '.join(map(str, failure.syndrome))}" if failure.syndrome else "no row"
-            for atom, described in zip(calls.fault, failure.fault, strict=False):
-                described["column"] = target.column_of(atom)
         mutated, (decision, result) = (
             isinstance(outcome, Answer) and outcome.mutated,
             self._decision(),

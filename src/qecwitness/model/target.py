@@ -18,7 +18,7 @@ from qecwitness.files import read_text_file
 from qecwitness.model import limits
 from qecwitness.model.circuits import compacted
 from qecwitness.model.dem import Decomposition, ParsedDem
-from qecwitness.model.faults import FaultModel, Faults, Parities, set_bits
+from qecwitness.model.faults import Atom, FaultModel, Faults, Parities, set_bits
 from qecwitness.model.heralds import Differences, Heralds
 from qecwitness.model.matrices import MATRIX_SUFFIXES, CheckMatrix, read_check_matrix
 
@@ -68,9 +68,11 @@ class Target:
     def decomposition(self) -> Decomposition:
         return self._parsed.decomposition
 
-    def column_of(self, atom: int) -> int:
-        """Of equal columns, the first."""
-        return int(self._parsed.error_of_atom[atom])
+    def describe(self, atom: Atom) -> dict[str, Any]:
+        """As results give it. Of a matrix's equal columns, it names the first."""
+        index = self.model.find(atom) if self.is_matrix else None
+        column = {} if index is None else {"column": int(self._parsed.error_of_atom[index])}
+        return atom.as_json() | column
 
     @cached_property
     def dem_text(self) -> str:

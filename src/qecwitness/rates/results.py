@@ -1,5 +1,7 @@
 """What `rate` returns, and prints as JSON. docs/rates.md describes each field."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from qecwitness.model.failures import EXIT_STATUSES, Kind, Status
@@ -61,7 +63,7 @@ class Ratio(Struct, kw_only=True):
     baseline: str
     ratio: float
     interval: tuple[float, float]
-    fault: list[dict[str, list[int]]] = []
+    fault: list[dict[str, Any]] = []
     wrong: str | None = None
 
 

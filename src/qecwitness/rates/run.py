@@ -220,7 +220,7 @@ class RateRun:
     def _comparisons(
         self, estimator: Estimator, estimate: Estimate, rates: list[Rate]
     ) -> Iterator[Ratio]:
-        covariance, base, model = estimate.covariance(), rates[0], self._subjects[0].model
+        covariance, base, target = estimate.covariance(), rates[0], self._subjects[0].stim_target
         for index, rate in enumerate(rates[1:], start=1):
             if not (rate.rate and base.rate):
                 continue
@@ -238,7 +238,9 @@ class RateRun:
             lightest = faults[np.argsort(fault_weights(faults), kind="stable")[: 2 * _BLAMED]]
             with suppress(TimeUp):
                 if found := estimator.ask("difference", 0, index, lightest):
-                    comparison.fault = [model.atom(atom).as_json() for atom in found[0]]
+                    comparison.fault = [
+                        target.describe(target.model.atom(atom)) for atom in found[0]
+                    ]
                     comparison.wrong = rates[found[1]].subject
             yield comparison
 

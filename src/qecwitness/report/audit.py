@@ -3,8 +3,8 @@
 from qecwitness.circuits.audit import Audit
 from qecwitness.circuits.gate_ranking import RankedGate
 from qecwitness.circuits.lint import Lint
-from qecwitness.model.faults import Atom
 from qecwitness.report.console import STYLES, print_rows, say
+from qecwitness.report.phrases import atom_text
 
 _MOST_SHOWN = 10  # so that it fits on a screen
 _LONGEST_INLINE = 20  # characters of an item that shares its line
@@ -42,7 +42,7 @@ def _headline(audit: Audit) -> str:
 
 
 def _atom_line(atom: dict[str, list[int]], place: str) -> str:
-    return ": ".join(filter(None, [str(Atom.from_json(atom)), place]))
+    return ": ".join(filter(None, [atom_text(atom), place]))
 
 
 def _gate_line(gate: RankedGate, total: int) -> str:

@@ -30,6 +30,7 @@ _GRACE_SECONDS = 0.3  # a unit notices the end only between calls
 # This part of the time budget is left for searching however long loading took, and for shrinking
 # however late a finding comes.
 _RESERVED = 0.5
+_LEEWAY = 0.25  # of a given budget, which may be added if that finishes the single faults
 
 _Units = Iterator[tuple[Unit, float]]
 """Each with the most seconds that it may take."""
@@ -172,7 +173,7 @@ class Search:
                     continue
                 self._teach(strategy)
                 left = math.inf if self._overtime() else self._budget_left()
-                if not self._options.may_overrun and left >= self._exhaustion.unproposed:
+                if not self._options.may_overrun and self._room() >= self._exhaustion.unproposed:
                     left -= self._exhaustion.unproposed  # kept for them
                 if self._only_singles_fit():
                     yield from self._singles_first()
@@ -206,11 +207,11 @@ class Search:
         """Those that the strategies left, or left undecided, if a pass is within reach."""
         singles, width, overtime = self._exhaustion, self._pool.width, self._options.may_overrun
         waiting, began = singles.waiting(again=again), time.time()
-        room = 0 if again else math.inf if overtime else self._budget_left()
+        room = 0 if again else math.inf if overtime else self._room()
         if not len(waiting) or singles.unproposed > room:
             return
         if not self._in_overtime and not self.tally.witnesses:
-            extra = OVERTIME_SECONDS if overtime else max(1, self._seconds / 4)
+            extra = OVERTIME_SECONDS if overtime else max(1, _LEEWAY * self._seconds)
             self._until, self._in_overtime = max(self._until, began) + extra, True
         while len(waiting) and not self._should_stop():
             # Early timings are mostly overhead, so at first only a hopeless run gives up.
@@ -247,6 +248,10 @@ class Search:
 
     def _budget_left(self) -> float:
         return (self._options.replays or math.inf) - self._proposed - self._own_replays()
+
+    def _room(self) -> float:
+        """For single faults."""
+        return self._budget_left() + _LEEWAY * (self._options.replays or 0)
 
     def _should_stop(self, grace: float = 0) -> bool:
         until = self._until + grace + self._overtime()
