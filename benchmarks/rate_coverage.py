@@ -1,6 +1,6 @@
 """How often `rate`'s 95% interval holds the truth, where sampling or an exact sum gives that.
 
-    python benchmarks/rate_coverage.py ../shared/circuits [--seeds 10] [--only colour]
+    python benchmarks/rate_coverage.py CIRCUITS [--seeds 10] [--only colour]
 
 It needs chromobius, ldpc and tesseract-decoder. The truth uses Stim and the decoder alone.
 """

@@ -1,6 +1,6 @@
 """`rate` beside ScaLER, and the other figures of "Rates" in docs/benchmarks.md.
 
-    python benchmarks/rates.py {speed,cores,planted,reach,budget,poor} ../shared/circuits
+    python benchmarks/rates.py {speed,cores,planted,reach,budget,poor} CIRCUITS
 
 It needs scalerqec, chromobius and ldpc. Each tool runs as a whole process, with its defaults.
 """
