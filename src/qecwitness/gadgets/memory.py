@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from qecwitness.tracing.snapshot import Snapshot
+from qecwitness.tracing.snapshot import LARGEST_STATE, Snapshot
 
-_LARGEST_STATE = 1000  # a larger container is a table, and slow to compare
 _COMPARED = 16  # of the first states, and of the latest; others are numbered again
 
 
@@ -13,7 +12,7 @@ class Memory:
     """State 0 is that of the code as it was loaded. Without `complete`, some cannot be put back."""
 
     def __init__(self, run: Callable[..., Any]) -> None:
-        self._states = [Snapshot([run], _LARGEST_STATE)]
+        self._states = [Snapshot([run], LARGEST_STATE)]
         self.complete = self._states[0].complete
 
     def restore(self, number: int) -> None:

@@ -37,7 +37,6 @@ class Event(NamedTuple):
     source: Source
     code: int
     result: bool | None
-    is_random: bool
 
 
 @dataclass
@@ -158,7 +157,7 @@ class Playback:
         return [result for result in results if result is not None]
 
     def _take(self, named: Step, source: Source) -> bool | None:
-        simulator, call, result, is_random = self._simulator, self._played.calls - 1, None, False
+        simulator, call, result = self._simulator, self._played.calls - 1, None
         number = self._number
         code = self._codes.get(number, 0)
         code *= code in named.codes and self._left > 0
@@ -168,8 +167,8 @@ class Playback:
         if step.observable:
             misread = bool(code) and step.role == "measure"
             value = simulator.peek_observable_expectation(observable := observable_of(step))
-            result, is_random = (value < 0) != misread, not value
-            if is_random:
+            result = (value < 0) != misread
+            if not value:  # The result is random.
                 result = self._coins.get(number, self._rng.random() < 0.5)
                 simulator.postselect_observable(observable, desired_value=result != misread)
         if step.role != "measure":
@@ -177,7 +176,7 @@ class Playback:
             result = None
         for letter, place in step.pauli(code) if code else ():
             simulator.do(stim.CircuitInstruction(letter, [place]))
-        self._played.events.append(Event(call, self._index, named, source, code, result, is_random))
+        self._played.events.append(Event(call, self._index, named, source, code, result))
         self._index += 1
         return result
 

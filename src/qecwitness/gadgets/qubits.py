@@ -38,9 +38,10 @@ class GadgetQubits(Qubits):
 
     @property
     def history(self) -> History | None:
+        if self.forgetful:
+            return None
         places = self.places
-        known = tuple(sorted(places.known))
-        return None if self.forgetful else History(tuple(self._record), known, places.num_qubits)
+        return History(tuple(self._record), tuple(sorted(places.known)), places.num_qubits)
 
     def resume(self, history: History | None) -> None:
         self.operations.clear()

@@ -11,9 +11,10 @@ from qecwitness.gadgets.steps import measurement
 from qecwitness.model import gf2
 from qecwitness.model.codes import Code, Pairs, multiply, pairs_of
 from qecwitness.model.failures import Kind
+from qecwitness.pipelines.qubits import STIM_QUBITS
 from qecwitness.pipelines.states import CodeState
 
-_FIRST_REFERENCE = 1 << 24  # past any qubit that a program can name
+_FIRST_REFERENCE = STIM_QUBITS  # past any qubit that a program can name
 
 EPISODE = (True, True, False)
 """Which of a correction's calls may have faults, before its output is judged."""

@@ -29,7 +29,7 @@ RESETS = {"reset": "R", "reset_x": "RX", "reset_y": "RY", "reset_z": "R"}
 _ANNOTATIONS = {"DETECTOR", "OBSERVABLE_INCLUDE", "QUBIT_COORDS", "SHIFT_COORDS", "TICK"}
 # The target of each pair that a gate flips. A classical bit may stand only in the other place.
 _FLIPPED_TARGET = {"CX": 1, "CY": 1, "XCZ": 0, "YCZ": 0}
-_STIM_QUBITS = 1 << 24  # Stim keeps a qubit's index in 24 bits.
+STIM_QUBITS = 1 << 24  # Stim keeps a qubit's index in 24 bits.
 _MOST_OPERATIONS = 5_000_000  # About 1 GB, which one REPEAT block can ask for.
 
 
@@ -251,8 +251,8 @@ def _natural(value: Any, error: type[Exception] = TypeError) -> int:
         number = int(value) if converts and not isinstance(value, float) else -1
     except (TypeError, ValueError):
         number = -1
-    if not 0 <= number < _STIM_QUBITS:
-        raise error(f"{value!r:.60} is no qubit: give an integer from 0 to {_STIM_QUBITS - 1}")
+    if not 0 <= number < STIM_QUBITS:
+        raise error(f"{value!r:.60} is no qubit: give an integer from 0 to {STIM_QUBITS - 1}")
     return number
 
 

@@ -14,11 +14,10 @@ from qecwitness.pipelines.extraction import Extractor, NoShortcut
 from qecwitness.pipelines.faults import FaultSpace
 from qecwitness.pipelines.qubits import as_circuit
 from qecwitness.pipelines.states import CodeState, Device
-from qecwitness.tracing.snapshot import Snapshot
+from qecwitness.tracing.snapshot import LARGEST_STATE, Snapshot
 
 _THOROUGH_SHOTS = 16  # A random bit is right in all of them with a chance of 2**-16.
 _THOROUGH_SECONDS = 1.0  # Repeating a slow pipeline must not look like a hang.
-_LARGEST_STATE = 1000  # A larger container of a decoder is a table, and slow to copy.
 # Past these, each cycle on the lasting device would take much longer than one on a new device.
 _MOST_RESULTS = 1 << 14
 _MOST_NEW_ANCILLAS = 512
@@ -73,7 +72,7 @@ class Runner:
         self._cycles = Cycles(pipeline, space, self.state, progress)
         # What the stages remember of one `q` would be wrong for another, so it goes with that `q`.
         self._loaded = Snapshot(tied_to_qubits(pipeline))
-        self._loaded_decoder = Snapshot([pipeline.read, pipeline.decode], _LARGEST_STATE)
+        self._loaded_decoder = Snapshot([pipeline.read, pipeline.decode], LARGEST_STATE)
         self._is_live, self._seed = pipeline.frame is not None, 0
         self._first_frame = self._frame()
         self._lasting: _UsedDevice | None = None

@@ -141,7 +141,7 @@ class Search:
         """Why a search with no witness has not shown a pass, and what would."""
         singles = self._exhaustion
         if not singles.total:
-            return self._subject.unproved()
+            return "Not every single fault was covered. Give more --seconds."
         if not singles.unsettled:
             return "A single fault went wrong once, and not when it was replayed. Run it again."
         remedy = "A larger --deadline may settle them, unless the verdict ran out of effort."

@@ -98,10 +98,6 @@ class Subject(ABC):
         atoms = self.model.num_atoms * min(1, self.promise)
         return self.admit(np.arange(-1, atoms, dtype=np.int32)[:, None])
 
-    def unproved(self) -> str:
-        """Why a search of a subject that lists no `singles` has not shown a pass."""
-        return "Not every single fault was covered. Give more --seconds."
-
     def doubt(self, faults: Faults) -> NDArray[np.float64]:
         """Scores faults with wrong answers: the further below 0, the likelier that is needless."""
         return np.zeros(len(faults))

@@ -23,6 +23,7 @@ import numpy as np
 from qecwitness.model.codes import Code
 from qecwitness.workers.loading import is_library
 
+LARGEST_STATE = 1000  # A larger container is a table, and slow to copy and compare.
 _CONSTANTS = frozenset((int, bool, float, str, bytes, types.NoneType, Code))
 _CONTAINERS = (list, dict, set, deque, bytearray)
 _SIZED = (tuple, *_CONTAINERS)
