@@ -1,5 +1,6 @@
 """Reads users' files, and writes ours: whole, versioned, and over nothing that is not ours."""
 
+import io
 import json
 import os
 import re
@@ -17,14 +18,19 @@ MAX_FILE_BYTES = 1 << 30  # a file is read whole
 T = TypeVar("T")
 
 
-def read_text_file(path: Path) -> str:
-    """Reads a file that a user saved, with or without a byte order mark."""
+def read_file(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes.")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_text_file(path: Path) -> str:
+    """Reads a file that a user saved, with or without a byte order mark."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_file(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

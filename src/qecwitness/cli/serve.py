@@ -7,7 +7,7 @@ from typer import Option
 from qecwitness.cli.options import with_options
 from qecwitness.gym.options import ServerOptions
 
-_LEVEL = "Also offer this level: a .stim file or a large surface code. May be repeated."
+_LEVEL = "Also offer this level: a .stim or .dem file, or a large surface code. May be repeated."
 
 
 @with_options(ServerOptions)

@@ -10,19 +10,20 @@ import numpy as np
 import pymatching
 
 from qecwitness.gym.bits import ParityMap, from_ints, pack, to_ints, unpack
-from qecwitness.gym.frames import Frame
+from qecwitness.gym.frames import Frame, parse_answer
 from qecwitness.gym.readout import Readout, total
+from qecwitness.gym.rewards import CACHE_SIZE, Reading
 from qecwitness.model.faults import Packed
 from qecwitness.model.gf2 import Echelon, mask_of
 
-CACHE_SIZE = 1 << 14  # every effect of a distance 5 memory, with room to spare
-
 
 class Effects:
+    """`words` are those of a reference answer: for each qubit, the Pauli that its readout sees."""
+
     def __init__(self, readout: Readout) -> None:
         parities = readout.checks + readout.observables
         self.num_checks = len(readout.checks)
-        self.check_bits = (1 << self.num_checks) - 1
+        self.words = [f"{q}:{'Z' if b == 'X' else 'X'}" for q, b in enumerate(readout.bases)]
         self._num_observables = len(readout.observables)
         self.net_syndromes = ParityMap([c.detectors for c in readout.checks], len(readout.sources))
         self._offsets = ParityMap([o.detectors for o in readout.observables], len(readout.sources))
@@ -51,6 +52,12 @@ class Effects:
     def every_class_has_a_frame(self) -> bool:
         classes = (1 << self.num_checks + index for index in range(self._num_observables))
         return not any(self._some_qubits(effect) >> self._num_qubits for effect in classes)
+
+    def read(self, text: str) -> Reading:
+        frame, compliance = parse_answer(text, self._num_qubits)
+        if frame is None:
+            return Reading(0, 0, 0, compliance)
+        return Reading(*frame, self.of_frame(frame), compliance)
 
     def of_frame(self, frame: Frame) -> int:
         return total(self._of_qubit, frame.x & self._flipped_by_x ^ frame.z & self._flipped_by_z)

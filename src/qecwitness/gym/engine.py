@@ -14,6 +14,7 @@ from qecwitness.gym.episodes import Episode, EpisodeStore
 from qecwitness.gym.levels import Level, LevelLike, level_key, load_level
 from qecwitness.gym.messages import Observation, State
 from qecwitness.gym.options import ANONYMOUS, Distribution, EpisodeOptions, PromptStyle, check_seed
+from qecwitness.gym.policies import teacher
 from qecwitness.gym.rewards import Score
 from qecwitness.gym.sampling import Sampler
 from qecwitness.model.faults import Packed
@@ -132,9 +133,9 @@ class Engine:
     def decode(self, level: LevelLike, syndromes: Sequence[Sequence[int]]) -> list[str]:
         with self._lock:
             chosen = self.level(level)
-            events = chosen.pack(syndromes)
+            events, matching = chosen.pack(syndromes), teacher(chosen, "pymatching")
             try:
-                return chosen.answers(events, chosen.matched_flips(events))
+                return matching.answer(chosen, events)
             except ValueError:
                 raise InputError(
                     f"No fault of {chosen.name} gives this syndrome. Pass one from an observation."

@@ -1,9 +1,8 @@
-"""Measures a policy on the natural distribution, beside PyMatching and the exact optimum."""
+"""Measures a policy on natural or recorded shots, beside rivals and the exact optimum."""
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -16,19 +15,14 @@ from qecwitness.errors import InputError, UnsupportedModelError
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.keys import as_unicode
 from qecwitness.gym.levels import Level, LevelLike, load_level
-from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS
-from qecwitness.gym.policies import DecoderPolicy, Policy, RandomPolicy, teacher
-from qecwitness.gym.rewards import WEIGHTS, Score
-from qecwitness.gym.sampling import Sampler, score_shots
+from qecwitness.gym.match import Match
+from qecwitness.gym.policies import Policy, RandomPolicy, teacher
+from qecwitness.gym.recorded import Recorded
 from qecwitness.model.faults import Packed
 from qecwitness.reference.optimal import as_indices
 
 EXACT_SYNDROMES = 200_000  # at L2, the syndromes after these hardly move the bounds
-_LOCAL_BATCH_BITS = 1 << 21  # bounds the memory of a batch's texts and scores
-_NUMBERS = ("reward", *WEIGHTS)
-
-# Events, the policy's scores, and where the rival was right, which is empty if there is none.
-_Played = tuple[Packed, list[Score], NDArray[np.bool_]]
+_MATCHERS = ("pymatching", "pymatching-correlated")
 
 
 class EpisodeMeans(Struct):
@@ -53,6 +47,7 @@ class Comparison(Struct):
     won: int
     lost: int
     p_value: float
+    seconds_per_shot: float | None = None
 
 
 class OptimumGap(Struct):
@@ -76,7 +71,10 @@ class PolicyEvaluation(EpisodeMeans):
 
     Attributes:
         nontrivial: over the episodes with a detection event; None if there were none.
-        versus: without correlated PyMatching on a circuit that it refuses.
+        versus: each rival that takes the level. `declined` has the others, with their reasons.
+        seconds_per_shot: the policy's time over all shots, repeated syndromes included.
+        recorded: the shots came from files, and not from the simulator.
+        trained_on: the policy learned from these very shots, so its rate is too good.
     """
 
     policy: str
@@ -86,6 +84,10 @@ class PolicyEvaluation(EpisodeMeans):
     nontrivial: EpisodeMeans | None
     versus: dict[str, Comparison]
     optimum: OptimumGap | None
+    declined: dict[str, str] = {}
+    seconds_per_shot: float = 0.0
+    recorded: bool = False
+    trained_on: bool = False
     format: int = 1
 
 
@@ -93,70 +95,86 @@ def evaluate(
     policy: Policy,
     level: LevelLike,
     *,
-    episodes: int,
+    episodes: int | None = None,
     seed: int | None = None,
     client: DecoderClient | None = None,
     name: str = "policy",
     exact_syndromes: int | None = None,
+    recorded: Recorded | None = None,
+    versus: Mapping[str, Policy | Packed | UnsupportedModelError] | None = None,
 ) -> PolicyEvaluation:
-    """Scores the text that a policy gives for fresh episodes.
+    """Scores the text that a policy gives for fresh episodes, or for recorded shots.
 
     Args:
+        episodes: of recorded shots, the first so many; all by default.
         client: plays the episodes through this client, which may be of a server.
         exact_syndromes: the size of the exact sum on a small level; 0 leaves it out. By default
             200,000, but no more than `episodes` for a policy that is no baseline and may be slow.
+        versus: more rivals: policies, predicted flips of the recorded shots, or their refusals.
     """
-    if episodes < 1:
+    if recorded:
+        held = len(recorded.events)
+        episodes = held if episodes is None else min(episodes, held)
+    if episodes is None or episodes < 1:
         raise InputError(f"episodes={episodes} would measure nothing. Ask for 1 or more.")
     started = time.monotonic()
     level = client.level(level) if client else load_level(level)
-    sampler, seeds = Sampler(level, "natural", seed), np.random.default_rng(seed)
-    try:
-        correlated = teacher(level, "pymatching-correlated")
-    except UnsupportedModelError:
-        correlated = None
-    size = _LOCAL_BATCH_BITS // level.num_detectors
-    if client:  # a step holds two answers to each episode, and their texts may be long
-        size = min(MAX_BATCH_BITS // 2 // level.num_detectors, MAX_BATCH // 4)
+    rivals, declined = _rivals(level, versus or {})
+    match = Match(level, policy, rivals)
+    if recorded:
+        batches = match.on_recorded(recorded, episodes)
+    else:
+        batches = match.served(client, episodes, seed) if client else match.fresh(episodes, seed)
 
-    totals = np.zeros((2, 1 + len(_NUMBERS)))
-    pairs: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros(4, int))
-    for start in range(0, episodes, size):
-        count = min(size, episodes - start)
-        if client:
-            batch_seed = None if seed is None else int(seeds.integers(1 << 62))
-            events, scores, rival_right = _play_served(
-                client, level, count, batch_seed, policy, correlated
-            )
-        else:
-            events, scores, rival_right = _play(sampler, count, policy, correlated)
-        numbers = np.array(list(map(attrgetter(*_NUMBERS, "pymatching_correct"), scores)))
+    names = ("reward", *level.scorer.weights)
+    totals, pairs = np.zeros((2, 1 + len(names))), np.zeros((len(rivals), 4), int)
+    for events, scores, rivals_right in batches:
+        numbers = np.array(list(map(attrgetter(*names), scores)))
         for row, chosen in enumerate([numbers, numbers[events.any(axis=1)]]):
-            totals[row] += len(chosen), *chosen[:, :-1].sum(axis=0)
-        right = numbers[:, _NUMBERS.index("logical_correction")].astype(int)
-        for rival, other in [
-            ("pymatching", numbers[:, -1]),
-            ("pymatching-correlated", rival_right),
-        ]:
-            if len(other):
-                pairs[rival] += np.bincount(2 * right + other.astype(int), minlength=4)
+            totals[row] += len(chosen), *chosen.sum(axis=0)
+        right = numbers[:, names.index("logical_correction")].astype(int)
+        for table, other in zip(pairs, rivals_right, strict=True):
+            table += np.bincount(2 * right + other, minlength=4)
+    spent = {player: seconds / episodes for player, seconds in match.seconds.items()}
 
-    if isinstance(policy, RandomPolicy):
-        exact_syndromes = 0  # one answer to a syndrome says nothing of the next
+    # One random answer says nothing of the next, and a model's optimum nothing of a device's.
+    if isinstance(policy, RandomPolicy) or recorded:
+        exact_syndromes = 0
     elif exact_syndromes is None:
         quick = getattr(policy, "baseline", False)
         exact_syndromes = EXACT_SYNDROMES if quick else min(episodes, EXACT_SYNDROMES)
     exact = exact_syndromes and level.has_optimum
     return PolicyEvaluation(
-        **asdict(_means(totals[0])),
+        **asdict(_means(names, totals[0])),
         policy=as_unicode(name),
         level=level.name,
         seed=seed,
-        nontrivial=_means(totals[1]) if totals[1, 0] else None,
-        versus={rival: _comparison(table.tolist()) for rival, table in pairs.items()},
-        optimum=_optimum_gap(policy, level, exact_syndromes) if exact else None,
+        nontrivial=_means(names, totals[1]) if totals[1, 0] else None,
+        versus={
+            as_unicode(rival): _comparison(table, spent.get(rival))
+            for rival, table in zip(rivals, pairs.tolist(), strict=True)
+        },
+        optimum=_optimum_gap(match.policy, level, exact_syndromes) if exact else None,
+        declined=declined,
+        seconds_per_shot=spent[None],
+        recorded=recorded is not None,
+        trained_on=recorded is not None and recorded.digest in getattr(policy, "learned_from", ()),
         seconds=round(time.monotonic() - started, 3),
     )
+
+
+def _rivals(
+    level: Level, given: Mapping[str, Policy | Packed | UnsupportedModelError]
+) -> tuple[dict[str, Policy | Packed], dict[str, str]]:
+    offered: dict[str, Policy | Packed | UnsupportedModelError] = {}
+    for name in _MATCHERS:
+        try:
+            offered[name] = teacher(level, name)
+        except UnsupportedModelError as error:
+            offered[name] = error
+    offered |= given
+    rivals = {n: each for n, each in offered.items() if not isinstance(each, UnsupportedModelError)}
+    return rivals, {as_unicode(n): str(each) for n, each in offered.items() if n not in rivals}
 
 
 def _optimum_gap(policy: Policy, level: Level, syndromes: int) -> OptimumGap:
@@ -173,49 +191,25 @@ def _optimum_gap(policy: Policy, level: Level, syndromes: int) -> OptimumGap:
     return OptimumGap(optimum.error_rate, len(events), (low, high), (low / best, high / best))
 
 
-def _play(sampler: Sampler, count: int, policy: Policy, rival: DecoderPolicy | None) -> _Played:
-    level, shots = sampler.level, sampler.take(count)
-    scores = score_shots(level, shots, policy.answer(level, shots.events))
-    right = (rival.predict(shots.events) == shots.flips).all(axis=1) if rival else np.zeros(0, bool)
-    return shots.events, scores, right
-
-
-def _play_served(
-    client: DecoderClient,
-    level: Level,
-    count: int,
-    seed: int | None,
-    policy: Policy,
-    rival: Policy | None,
-) -> _Played:
-    """Only the environment knows the outcomes, so the rival answers in the same step."""
-    seen = client.reset_batch(
-        count, level, prompt_style="compact", distribution="natural", seed=seed
-    )
-    events = level.pack([observation.syndrome for observation in seen])
-    players = [policy, rival] if rival else [policy]
-    texts = [text for player in players for text in player.answer(level, events)]
-    scores = client.step_batch([each.episode_id for each in seen] * len(players), texts)
-    return events, scores[:count], np.array([s.logical_correction == 1 for s in scores[count:]])
-
-
 def _interval(errors: int, episodes: int) -> tuple[float, float]:
     low, high = scipy.stats.binomtest(errors, episodes).proportion_ci()
     return float(low), float(high)
 
 
-def _means(totals: NDArray[np.float64]) -> EpisodeMeans:
+def _means(names: Sequence[str], totals: NDArray[np.float64]) -> EpisodeMeans:
     episodes = int(totals[0])
-    means = dict(zip(_NUMBERS, (totals[1:] / episodes).round(12).tolist(), strict=True))
-    errors = episodes - int(totals[1 + _NUMBERS.index("logical_correction")])
+    means = dict(zip(names, (totals[1:] / episodes).round(12).tolist(), strict=True))
+    errors = episodes - int(totals[1 + names.index("logical_correction")])
     reward = means.pop("reward")
     return EpisodeMeans(
         episodes, errors, errors / episodes, _interval(errors, episodes), reward, means
     )
 
 
-def _comparison(table: Sequence[int]) -> Comparison:
+def _comparison(table: Sequence[int], seconds_per_shot: float | None) -> Comparison:
     both_wrong, lost, won, _ = table
     errors, episodes = both_wrong + won, sum(table)
     p_value = float(scipy.stats.binomtest(won, won + lost).pvalue) if won + lost else 1.0
-    return Comparison(errors / episodes, _interval(errors, episodes), won, lost, p_value)
+    return Comparison(
+        errors / episodes, _interval(errors, episodes), won, lost, p_value, seconds_per_shot
+    )

@@ -1,13 +1,14 @@
 """Names and places for a level's qubits, checks and detectors: what a prompt or a drawing shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from itertools import permutations
 
 import stim
 from msgspec import Struct
 
 from qecwitness.gym.readout import Readout
-from qecwitness.gym.surface import Plaquette
+from qecwitness.gym.surface import SurfaceSpec, plaquettes
+from qecwitness.model.circuits import qubits_of, rewritten, unrolled
 from qecwitness.model.gf2 import ones
 
 
@@ -37,8 +38,7 @@ class Geometry(Struct, frozen=True):
     detectors: list[Detector]
 
 
-def describe(circuit: stim.Circuit, readout: Readout, plaquettes: Sequence[Plaquette]) -> Geometry:
-    """`plaquettes` gives the supports of the checks that the readout cannot see, if known."""
+def describe(circuit: stim.Circuit, readout: Readout, spec: SurfaceSpec | None) -> Geometry:
     checks: list[Check] = []
     counts: Counter[str] = Counter()
 
@@ -54,18 +54,22 @@ def describe(circuit: stim.Circuit, readout: Readout, plaquettes: Sequence[Plaqu
         name = add(bases.pop() if len(bases) == 1 else "S", qubits, read_out=True)
         for detector in ones(parity.detectors):
             owners[detector].append(name)
-    of_ancilla = {
-        plaquette.ancilla: add(plaquette.basis, list(plaquette.qubits), read_out=False)
-        for plaquette in plaquettes
-        if plaquette.basis not in readout.bases
-    }
+    data = set(readout.qubits)
+    if spec:
+        unseen = [(p.ancilla, p.basis, list(p.qubits)) for p in plaquettes(spec.distance)]
+        unseen = [check for check in unseen if check[1] not in readout.bases]
+    else:
+        ownerless = [source.qubit for i, source in enumerate(readout.sources) if not owners[i]]
+        ancillas = [q for q in dict.fromkeys(ownerless) if q is not None and q not in data]
+        # Their bases depend on the circuit's gates, and their supports are the qubits they meet.
+        met = _partners(circuit, readout)
+        unseen = [(ancilla, "A", sorted(met[ancilla])) for ancilla in ancillas]
+    of_ancilla = {q: add(basis, qubits, read_out=False) for q, basis, qubits in unseen}
 
-    detectors, data = [], set(readout.qubits)
+    detectors = []
     for index, (qubit, time) in enumerate(readout.sources):
-        other = f"detector {index}" if qubit is None else of_ancilla.get(qubit, f"ancilla {qubit}")
-        detectors.append(
-            Detector("+".join(owners[index]) or other, None if qubit in data else time)
-        )
+        check = "+".join(owners[index]) or of_ancilla.get(-1 if qubit is None else qubit)
+        detectors.append(Detector(check or f"detector {index}", None if qubit in data else time))
     coordinates = circuit.get_final_qubit_coordinates()
     positions = [coordinates.get(qubit, [])[:2] for qubit in readout.qubits]
     return Geometry(
@@ -75,3 +79,17 @@ def describe(circuit: stim.Circuit, readout: Readout, plaquettes: Sequence[Plaqu
         [list(ones(observable.qubits)) for observable in readout.observables],
         detectors,
     )
+
+
+def _partners(circuit: stim.Circuit, readout: Readout) -> dict[int, set[int]]:
+    """For each qubit of the circuit, the data qubits that it shares a gate with."""
+    number = {qubit: position for position, qubit in enumerate(readout.qubits)}
+    partners = defaultdict(set)
+    for line in unrolled(rewritten(circuit, most_repeats=1)):
+        gate = stim.gate_data(line.name)
+        if gate.is_unitary and gate.is_two_qubit_gate:
+            for pair in map(qubits_of, line.target_groups()):
+                for qubit, other in permutations(pair, 2):
+                    if other in number:
+                        partners[qubit].add(number[other])
+    return partners

@@ -4,15 +4,19 @@ import hashlib
 import os
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 import stim
 
 from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.target import parse_stim, read_stim_text
 
+Source: TypeAlias = "stim.Circuit | stim.DetectorErrorModel"
+"""What a level is made from. Here a detector error model counts as a circuit."""
+
 UNNAMED = "circuit"
 
-CIRCUITS: dict[str, tuple[str, stim.Circuit, SurfaceSpec | None]] = {}
+CIRCUITS: dict[str, tuple[str, Source, SurfaceSpec | None]] = {}
 """The name, circuit and spec behind each key, which stays good after its file has changed."""
 
 
@@ -20,12 +24,12 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def circuit_digest(circuit: stim.Circuit) -> str:
+def circuit_digest(circuit: Source) -> str:
     """Of the text that Stim prints, so that saving a circuit, which rounds it, changes nothing."""
     return digest(str(circuit).encode())
 
 
-def circuit_key(name: str, circuit: stim.Circuit, spec: SurfaceSpec | None = None) -> str:
+def circuit_key(name: str, circuit: Source, spec: SurfaceSpec | None = None) -> str:
     key = f"{name}@{circuit_digest(circuit)}"
     if key not in CIRCUITS:
         CIRCUITS[key] = name, circuit.copy(), spec
@@ -43,7 +47,7 @@ def _text_key(path: Path, text: str) -> str:
 
 
 def is_file_name(name: str) -> bool:
-    return name.lower().endswith(".stim")
+    return name.lower().endswith((".stim", ".dem"))
 
 
 def names_a_circuit(name: str) -> bool:

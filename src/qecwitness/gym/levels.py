@@ -1,23 +1,26 @@
-"""Levels: a noisy memory circuit, with everything needed to ask and judge its episodes."""
+"""Levels: a noisy circuit or an error model, with what it takes to ask and judge its episodes."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import stim
 
-from qecwitness.errors import InputError, did_you_mean
+from qecwitness.errors import InputError, UnsupportedModelError, did_you_mean
 from qecwitness.gym import keys, surface
 from qecwitness.gym.bits import pack
 from qecwitness.gym.effects import Effects
+from qecwitness.gym.flips import ObservableFlips
 from qecwitness.gym.geometry import Geometry, describe
 from qecwitness.gym.matching import matching_decoder
-from qecwitness.gym.prompts import Prompter
-from qecwitness.gym.readout import find_readout
+from qecwitness.gym.peeling import peeled_flips
+from qecwitness.gym.prompts import Prompter, about_lattice, about_model
+from qecwitness.gym.readout import Readout, find_readout
 from qecwitness.gym.rewards import Scorer
 from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.circuits import compacted
@@ -31,7 +34,7 @@ from qecwitness.reference import optimal
 MAX_DETECTORS = 20_000
 MAX_MEASUREMENTS = 50_000
 
-LevelLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | Level"
+LevelLike: TypeAlias = "str | os.PathLike[str] | stim.Circuit | stim.DetectorErrorModel | Level"
 
 
 NAMED_LEVELS = {
@@ -47,41 +50,48 @@ class Level:
 
     Attributes:
         name: what reports call it. Different circuits may share one, but never a `key`.
-        simulated: `circuit`, with its qubits renumbered if that makes it cheaper.
+        circuit: the Stim circuit, or the detector error model if it was made from one.
         target: the circuit's error model, as decoders get it and as atoms.
+        matching: PyMatching's prediction, as a function of events; None if it declines the model.
+        readout: None if there is no lattice, and answers therefore name observables.
         logical_basis: the letter of the basis that the data are read out in; several if mixed.
     """
 
-    def __init__(self, name: str, circuit: stim.Circuit, spec: SurfaceSpec | None = None) -> None:
+    def __init__(self, name: str, circuit: keys.Source, spec: SurfaceSpec | None = None) -> None:
         check_size(circuit, name)
         refuse_past(MAX_DETECTORS, circuit.num_detectors, "detectors", name)
-        refuse_past(MAX_MEASUREMENTS, circuit.num_measurements, "measurements", name)
+        if isinstance(circuit, stim.Circuit):
+            refuse_past(MAX_MEASUREMENTS, circuit.num_measurements, "measurements", name)
         self.name, self.circuit, self.spec = name, circuit, spec
-        self.simulated = compacted(circuit)[0]
         self.target = load_target(circuit, name=name)
-        if not self.target.decomposition.matchable:
-            raise InputError(
-                f"{name} has errors that do not split into edges, so PyMatching, which two of the "
-                "rewards compare with, cannot decode it. Use a code that matching can decode."
-            )
-        self.readout = find_readout(circuit, name)
-        self.effects = Effects(self.readout)
-        if not self.effects.every_class_has_a_frame:
-            raise InputError(
-                f"{name} has an observable that is a product of its checks and other observables. "
-                "Keep only independent logical operators as observables."
-            )
-        self.num_qubits = len(self.readout.qubits)
         self.num_detectors: int = circuit.num_detectors
         self.num_observables: int = circuit.num_observables
-        self.logical_basis = "".join(sorted(set(self.readout.bases)))
-        self.scorer = Scorer(self.effects, self.num_qubits)
+        if not self.num_detectors:
+            raise InputError(f"{name} has no detectors, so there is nothing to decode. Add some.")
+        self.matching: Callable[[Packed], Packed] | None = None
+        with suppress(UnsupportedModelError):
+            self.matching = matching_decoder(self.target, correlated=False)
+
+        self.readout: Readout | None = None
+        self.effects: Effects | ObservableFlips = ObservableFlips(self.num_observables)
+        # A frame is judged against PyMatching's, and must be able to flip each observable alone.
+        readout = find_readout(circuit) if self.matching and self.target.circuit else None
+        if readout and (effects := Effects(readout)).every_class_has_a_frame:
+            self.readout, self.effects = readout, effects
+        bases = self.readout.bases if self.readout else ""
+        self.num_qubits, self.logical_basis = len(bases), "".join(sorted(set(bases)))
+        self.scorer = Scorer(self.effects, self.matching is not None)
 
     def __repr__(self) -> str:
         return f"<Level {self.name}>"
 
     def __reduce__(self) -> tuple[type["Level"], tuple[object, ...]]:
         return Level, (self.name, self.circuit, self.spec)
+
+    @property
+    def suffix(self) -> Literal[".stim", ".dem"]:
+        """Of a file that would hold `circuit`."""
+        return ".stim" if self.target.circuit else ".dem"
 
     @cached_property
     def digest(self) -> str:
@@ -95,15 +105,20 @@ class Level:
         return keys.circuit_key(self.name, self.circuit, self.spec)
 
     @cached_property
-    def geometry(self) -> Geometry:
-        plaquettes = surface.plaquettes(self.spec.distance) if self.spec else []
-        return describe(self.circuit, self.readout, plaquettes)
+    def simulated(self) -> keys.Source:
+        """`circuit`, with its qubits renumbered if that makes it cheaper."""
+        return compacted(self.circuit)[0] if self.target.circuit else self.circuit
+
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return describe(self.circuit, self.readout, self.spec) if self.readout else None
 
     @cached_property
     def prompts(self) -> Prompter:
         """Call it as `level.prompts(events, style)`."""
         tag = self.name[:2] if self.name in NAMED_LEVELS else "L"
-        return Prompter(tag, self.geometry, self.effects)
+        wording = about_lattice(self.geometry) if self.geometry else about_model(self.target.model)
+        return Prompter(tag, wording, self.effects.net_syndromes)
 
     @property
     def has_optimum(self) -> bool:
@@ -115,8 +130,8 @@ class Level:
 
     @cached_property
     def matched_flips(self) -> Callable[[Packed], Packed]:
-        """PyMatching's prediction. Call it as `level.matched_flips(events)`."""
-        return matching_decoder(self.target, correlated=False)
+        """PyMatching's prediction, or else a rough guess. Call it with packed events."""
+        return self.matching or partial(peeled_flips, self.target.model)
 
     def answers(self, events: Packed, flips: Packed) -> list[str]:
         """For each shot, the text of the reference frame with its net syndrome and these flips."""
@@ -147,7 +162,7 @@ class Level:
 
 
 def load_level(source: LevelLike) -> Level:
-    """Takes a name, text like `d=5,rounds=3,p=0.002,basis=X`, a `.stim` file, circuit or key."""
+    """Takes a name, text like `d=5,rounds=3,p=0.002,basis=X`, a Stim file or object, or a key."""
     if isinstance(source, Level):
         return source
     if (key := level_key(source)) in keys.CIRCUITS:
@@ -160,10 +175,10 @@ def level_key(source: LevelLike) -> str:
     """Text that will always stand for the level that `source` is now. Caches go by it."""
     if isinstance(source, Level):
         return source.key
-    if isinstance(source, stim.Circuit):
+    if isinstance(source, stim.Circuit | stim.DetectorErrorModel):
         return keys.circuit_key(keys.UNNAMED, source)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"level={source!r} is not a name, a path or a stim.Circuit.")
+        raise InputError(f"level={source!r} is not a name, a path, or a Stim circuit or model.")
     name = os.fspath(source)
     return keys.file_key(Path(name)) if keys.is_file_name(name) else name
 
@@ -194,7 +209,7 @@ def parse_spec(name: str) -> SurfaceSpec:
             f"There is no level {shown}."
             f"{did_you_mean(starts[0] if len(starts) == 1 else name[:80], NAMED_LEVELS)} "
             f"Use {', '.join(NAMED_LEVELS)}, a surface code such as {_SPEC_EXAMPLE}, or a "
-            "*.stim file (for a server, one that it was started with)."
+            "*.stim or *.dem file (for a server, one that it was started with)."
         )
     items = [item.partition("=") for item in re.sub(r"\s", "", name).split(",")]
     fields = {{"distance": "d", "r": "rounds"}.get(key, key): value for key, _, value in items}

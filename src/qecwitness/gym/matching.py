@@ -13,6 +13,11 @@ from qecwitness.model.target import Target
 
 def matching_decoder(target: Target, *, correlated: bool) -> Callable[[Packed], Packed]:
     """Raises UnsupportedModelError if PyMatching refuses the model."""
+    if not target.decomposition.matchable:  # PyMatching would pass over them without a word
+        raise UnsupportedModelError(
+            f"PyMatching refuses {target.name}: it has errors that do not split into edges. "
+            "Use a decoder that takes hyperedges."
+        )
     try:
         matching = pymatching.Matching.from_detector_error_model(
             target.dem, enable_correlations=correlated
@@ -26,7 +31,7 @@ def matching_decoder(target: Target, *, correlated: bool) -> Callable[[Packed], 
         # It checks its weights only on the first shot.
         predict(np.zeros((1, (target.dem.num_detectors + 7) // 8), np.uint8))
     except ValueError as error:
-        kind, other = ("Correlated ", "pymatching") if correlated else ("", "another circuit")
+        kind, other = ("Correlated ", "pymatching") if correlated else ("", "another decoder")
         raise UnsupportedModelError(
             f"{kind}PyMatching refuses {target.name}: {str(error).rstrip('.')}. Use {other}."
         ) from None

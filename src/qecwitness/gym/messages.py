@@ -1,5 +1,7 @@
 """What passes between a client and the environment, in process or over the network."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from qecwitness.gym.curriculum import CurriculumProgress
@@ -26,12 +28,13 @@ class Observation(Struct, frozen=True, gc=False):
 
 
 class ServedLevel(Struct, frozen=True):
-    """A level as a server has it, with its circuit as text."""
+    """A level as a server has it, with its circuit or error model as text."""
 
     name: str
     key: str
     circuit: str
     spec: SurfaceSpec | None
+    suffix: Literal[".stim", ".dem"] = ".stim"
 
 
 class State(Struct, frozen=True):

@@ -1,31 +1,39 @@
 """The ways of putting a syndrome into words. Each depends on the syndrome alone."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.gym.bits import unpack
-from qecwitness.gym.effects import Effects
 from qecwitness.gym.geometry import Detector, Geometry
 from qecwitness.gym.options import STYLES, EpisodeOptions, PromptStyle, require_one_of
 from qecwitness.gym.prose import NO_CORRECTION
-from qecwitness.model.faults import Packed
+from qecwitness.model.faults import FaultModel, Packed
 
 END_OF_COMPACT_PROMPT = "="
 
 _FLIPPED_BY = {"Z": "X or Y", "X": "Z or Y", "Y": "X or Z"}
+_MOST_LISTED_ERRORS = 500  # about 8,000 tokens, which a general model can still read
+
+
+class Wording(NamedTuple):
+    """How a geometry prompt opens, and what it calls each detector and each check."""
+
+    introduction: str
+    events: list[str]
+    checks: list[str]
 
 
 class Prompter:
-    def __init__(self, tag: str, geometry: Geometry, effects: Effects) -> None:
-        self.tag = tag
-        self._effects = effects
-        self._introduction = _introduction(geometry)
-        self._tokens = _words(f" D{index}" for index in range(len(geometry.detectors)))
-        self._events = _words(map(_event, geometry.detectors))
-        self._checks = _words(check.name for check in geometry.checks if check.read_out)
+    def __init__(
+        self, tag: str, wording: Wording, net_syndromes: Callable[[Packed], Packed]
+    ) -> None:
+        self.tag, self._introduction, self._net_syndromes = tag, wording.introduction, net_syndromes
+        self._tokens = _words(f" D{index}" for index in range(len(wording.events)))
+        self._events, self._checks = _words(wording.events), _words(wording.checks)
 
     def __call__(
         self, events: Packed, style: PromptStyle = EpisodeOptions.prompt_style
@@ -33,18 +41,18 @@ class Prompter:
         require_one_of(STYLES, "prompt_style", style)
         if style != "geometry":
             tokens = _join_fired(events, self._tokens, "")
-            if style == "parity":
-                odd_checks = _join_fired(
-                    self._effects.net_syndromes(events), " " + self._checks, ""
-                )
+            if style == "parity" and len(self._checks):
+                odd_checks = _join_fired(self._net_syndromes(events), " " + self._checks, "")
                 tokens = list(map(str.__add__, tokens, odd_checks))
             return [f"{self.tag}{fired} {END_OF_COMPACT_PROMPT}" for fired in tokens]
         changes = _join_fired(events, self._events, ", ")
-        nets = _join_fired(self._effects.net_syndromes(events), self._checks, ", ")
+        endings = [""] * len(events)
+        if len(self._checks):
+            nets = _join_fired(self._net_syndromes(events), self._checks, ", ")
+            endings = [f"Checks with odd net parity: {odd or 'no checks'}\n" for odd in nets]
         return [
-            f"{self._introduction}Detection events: {fired or 'no events'}\n"
-            f"Checks with odd net parity: {odd or 'no checks'}\nAnswer:"
-            for fired, odd in zip(changes, nets, strict=True)
+            f"{self._introduction}Detection events: {fired or 'no events'}\n{ending}Answer:"
+            for fired, ending in zip(changes, endings, strict=True)
         ]
 
     def vocabulary(self, style: PromptStyle) -> list[str]:
@@ -74,7 +82,26 @@ def _listed(qubits: Sequence[int]) -> str:
     return " ".join(map(str, qubits))
 
 
-def _introduction(geometry: Geometry) -> str:
+def about_model(model: FaultModel) -> Wording:
+    likeliest = np.sort(np.argsort(-model.probabilities, kind="stable")[:_MOST_LISTED_ERRORS])
+    errors = (f"{model.probabilities[i]:.2g}: {model.atom(i)}" for i in likeliest.tolist())
+    which = (
+        "Each" if len(likeliest) == model.num_atoms else f"Of the {len(likeliest)} likeliest, each"
+    )
+    introduction = (
+        f"You are decoding a quantum experiment with detectors D0 to D{model.num_detectors - 1} "
+        f"and logical observables L0 to L{model.num_observables - 1}. Its {model.num_atoms} errors "
+        f"happen independently. {which} is listed with its probability and what it flips:\n"
+        f"{'; '.join(errors)}\n"
+        "A detection event is a detector that was flipped an odd number of times. Find the errors "
+        "that most likely caused the events, and name the observables that they flip an odd number "
+        "of times. Reply only with observables separated by commas, such as L0, or with the word "
+        f"{NO_CORRECTION}.\n\n"
+    )
+    return Wording(introduction, [f"D{index}" for index in range(model.num_detectors)], [])
+
+
+def about_lattice(geometry: Geometry) -> Wording:
     count = len(geometry.bases)
     rounds = max(detector.round or 0 for detector in geometry.detectors)
     lines = [
@@ -89,11 +116,11 @@ def _introduction(geometry: Geometry) -> str:
         qubits = [q for q, letter in enumerate(geometry.bases) if letter == basis]
         which = "Every qubit is" if len(qubits) == count else f"Qubits {_listed(qubits)} are"
         lines.append(f"{which} read out in the {basis} basis, which {_FLIPPED_BY[basis]} flips.")
-    for read_out, title in [
+    for seen, title in [
         (True, "Checks that the readout sees, with their qubits"),
         (False, "Other checks, whose events only hint at Y errors"),
     ]:
-        checks = [check for check in geometry.checks if check.read_out == read_out]
+        checks = [check for check in geometry.checks if check.read_out == seen]
         if checks:
             lines.append(f"{title}: {'; '.join(f'{c.name}: {_listed(c.qubits)}' for c in checks)}")
     lines += [
@@ -107,4 +134,5 @@ def _introduction(geometry: Geometry) -> str:
         "flip exactly the checks with odd net parity. Reply only with qubit:Pauli pairs separated "
         f"by commas, such as 0:X, 2:Z, or with the word {NO_CORRECTION}.\n\n"
     )
-    return "\n".join(lines)
+    read_out = [check.name for check in geometry.checks if check.read_out]
+    return Wording("\n".join(lines), list(map(_event, geometry.detectors)), read_out)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import stim
 
-from qecwitness.errors import InputError
 from qecwitness.model.gf2 import Echelon, mask_of, ones
 
 _BASES = {"M": "Z", "MR": "Z", "MX": "X", "MRX": "X", "MY": "Y", "MRY": "Y"}
@@ -30,7 +29,7 @@ class Parity(NamedTuple):
 
 
 class LastMeasurement(NamedTuple):
-    """The last measurement in a detector: its qubit, and how often that had been measured."""
+    """A detector's last measurement, of data if it has any: its qubit, and its round there."""
 
     qubit: int | None
     round: int
@@ -53,7 +52,8 @@ class Readout:
     sources: tuple[LastMeasurement, ...]
 
 
-def find_readout(circuit: stim.Circuit, name: str) -> Readout:
+def find_readout(circuit: stim.Circuit) -> Readout | None:
+    """None unless the observables, and some checks, are parities of final single measurements."""
     sources, last, detectors, observables = _records(circuit)
     # An ancilla's last result is either known from detectors alone or part of no final parity.
     known = Echelon()
@@ -76,23 +76,22 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
         if used and (records := total(detectors, used)):
             checks.append((records, used))
     logicals = []
-    for index, observable in enumerate(observables):
+    for observable in observables:
         rest, used = divmod(earlier.reduce((observable & ~final) << count), 1 << count)
         logicals.append((observable ^ total(detectors, used), used))
         if rest or not logicals[-1][0]:
-            raise InputError(
-                f"{name} is not a memory experiment: observable {index} is not a parity of the "
-                "final single-qubit measurements, so no Pauli frame on the data can correct it. "
-                "End the circuit by measuring the data qubits with M, MX or MY."
-            )
+            return None
     if not checks:
-        raise InputError(
-            f"{name} has no check whose detectors add up to a parity of the final readout. "
-            "Add the detectors that compare the data measurements with the last round."
-        )
+        return None
 
     data = sorted(q for q, (i, _) in last.items() if any(r >> i & 1 for r, _ in checks + logicals))
     number = {last[qubit][0]: position for position, qubit in enumerate(data)}
+
+    def source(detector: int) -> LastMeasurement:
+        """Data and ancillas may be measured together, in any order."""
+        on_data = [index for index in ones(detector) if index in number]
+        index = max(on_data, default=detector.bit_length() - 1)
+        return sources[index] if detector else LastMeasurement(None, 0)
 
     def parities(found: list[tuple[int, int]]) -> tuple[Parity, ...]:
         return tuple(Parity(mask_of(number[i] for i in ones(r)), used) for r, used in found)
@@ -102,7 +101,7 @@ def find_readout(circuit: stim.Circuit, name: str) -> Readout:
         "".join(last[qubit][1] for qubit in data),
         parities(checks),
         parities(logicals),
-        tuple(sources[d.bit_length() - 1] if d else LastMeasurement(None, 0) for d in detectors),
+        tuple(map(source, detectors)),
     )
 
 

@@ -41,7 +41,7 @@ class RemoteEngine:
         """Asks every time, since a restarted server may have another circuit under one name."""
         served = self._call("GET", "/level", ServedLevel, params={"name": _name(level)})
         if served.key not in self._levels:
-            circuit = parse_stim(served.circuit, ".stim", served.name)
+            circuit = parse_stim(served.circuit, served.suffix, served.name)
             self._levels[served.key] = Level(served.name, circuit, served.spec)
         return self._levels[served.key]
 

@@ -1,12 +1,13 @@
 """The five rewards. This is their only definition: serving, evaluation and training all use it."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
-from qecwitness.gym.effects import CACHE_SIZE, Effects
-from qecwitness.gym.frames import parse_answer
+if TYPE_CHECKING:
+    from qecwitness.gym.effects import Effects
+    from qecwitness.gym.flips import ObservableFlips
 
 WEIGHTS = {
     "logical_correction": 0.40,
@@ -15,11 +16,14 @@ WEIGHTS = {
     "format_compliance": 0.10,
     "pymatching_beat": 0.10,
 }
+CACHE_SIZE = 1 << 14  # every effect of a distance 5 memory, with room to spare
 _LONGEST_REMEMBERED_TEXT = 128  # prose does not repeat, and would fill the memory
 
 
 class Score(Struct, frozen=True, gc=False):
     """The weighted `reward`, its five channels, and what may be told once the answer is in.
+
+    A channel is None on a level that lacks what it needs: a lattice, or PyMatching's answer.
 
     Attributes:
         logical_correction: 1 if the frame flips the observables as the noise did.
@@ -28,20 +32,23 @@ class Score(Struct, frozen=True, gc=False):
         format_compliance: 1, 0.5 for a frame recovered from other text, or 0 for no frame.
         pymatching_beat: 1 if the frame is logically right and PyMatching is wrong.
         reference: PyMatching's answer.
+        truth: an answer that undoes the noise of this very shot.
     """
 
     reward: float
     logical_correction: float
-    syndrome_consistency: float
-    hamming_overlap: float
+    syndrome_consistency: float | None
+    hamming_overlap: float | None
     format_compliance: float
-    pymatching_beat: float
-    pymatching_correct: bool
-    reference: str
+    pymatching_beat: float | None
+    pymatching_correct: bool | None
+    reference: str | None
+    truth: str = ""
 
     @property
     def channels(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in WEIGHTS}
+        """Those that the level has."""
+        return {name: value for name in WEIGHTS if (value := getattr(self, name)) is not None}
 
 
 class Reading(NamedTuple):
@@ -52,15 +59,25 @@ class Reading(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, effects: Effects, num_qubits: int) -> None:
-        self._effects, self._num_qubits = effects, num_qubits
+    """`weights` are those of the channels that apply, rescaled to add up to 1."""
+
+    def __init__(self, effects: "Effects | ObservableFlips", has_matching: bool) -> None:
+        self._effects, self._has_matching = effects, has_matching
+        applies = {
+            "syndrome_consistency": effects.num_checks > 0,
+            "hamming_overlap": effects.frame is not None,
+            "pymatching_beat": has_matching,
+        }
+        kept = {name: weight for name, weight in WEIGHTS.items() if applies.get(name, True)}
+        whole = round(sum(kept.values()), 12)
+        self.weights = {name: weight / whole for name, weight in kept.items()}
         # Answers and outcomes repeat a great deal, the more so on small levels.
-        self._remembered_reading = lru_cache(CACHE_SIZE)(self._read)
+        self._remembered_reading = lru_cache(CACHE_SIZE)(effects.read)
         self._remembered_score = lru_cache(CACHE_SIZE)(self._score)
 
     def read(self, text: str) -> Reading:
         short = len(text) <= _LONGEST_REMEMBERED_TEXT
-        return self._remembered_reading(text) if short else self._read(text)
+        return self._remembered_reading(text) if short else self._effects.read(text)
 
     def score(self, text: str, actual: int, matched: int) -> Score:
         """Judges an answer, given the effects of the real error and of PyMatching's frame."""
@@ -68,26 +85,27 @@ class Scorer:
             return self._remembered_score(text, actual, matched)
         return self._score(text, actual, matched)
 
-    def _read(self, text: str) -> Reading:
-        frame, compliance = parse_answer(text, self._num_qubits)
-        if frame is None:
-            return Reading(0, 0, 0, compliance)
-        return Reading(*frame, self._effects.of_frame(frame), compliance)
-
     def _score(self, text: str, actual: int, matched: int) -> Score:
-        effects = self._effects
+        effects, checks = self._effects, self._effects.num_checks
         x, z, effect, compliance = self.read(text)
         logical = consistency = overlap = beat = 0.0
         if compliance:
             wrong = effect ^ actual
-            logical = float(not wrong >> effects.num_checks)
-            consistency = 1 - (wrong & effects.check_bits).bit_count() / effects.num_checks
-            reference_x, reference_z = effects.frame(matched)
-            shared = ((x | z) & ~(x ^ reference_x | z ^ reference_z)).bit_count()
-            either = (x | z).bit_count() + (reference_x | reference_z).bit_count() - shared
-            overlap = shared / either if either else 1.0
+            logical = float(not wrong >> checks)
             beat = logical * (matched != actual)
-        channels = logical, consistency, overlap, compliance, beat
-        # Rounding makes a perfect answer 0.9 and not 0.9000000000000001.
-        reward = round(sum(map(float.__mul__, WEIGHTS.values(), channels)), 12)
-        return Score(reward, *channels, matched == actual, effects.text(matched))
+            if effects.frame is not None:
+                consistency = 1 - (wrong & (1 << checks) - 1).bit_count() / checks
+                reference_x, reference_z = effects.frame(matched)
+                shared = ((x | z) & ~(x ^ reference_x | z ^ reference_z)).bit_count()
+                either = (x | z).bit_count() + (reference_x | reference_z).bit_count() - shared
+                overlap = shared / either if either else 1.0
+        values = dict(zip(WEIGHTS, (logical, consistency, overlap, compliance, beat), strict=True))
+        channels: dict[str, Any] = {n: values[n] if n in self.weights else None for n in WEIGHTS}
+        return Score(
+            # Rounding makes a perfect answer 0.9 and not 0.9000000000000001.
+            round(sum(weight * values[name] for name, weight in self.weights.items()), 12),
+            **channels,
+            pymatching_correct=matched == actual if self._has_matching else None,
+            reference=effects.text(matched) if self._has_matching else None,
+            truth=effects.text(actual),
+        )

@@ -1,9 +1,11 @@
 """Fresh shots from Stim, as they come or selected to be worth learning from."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import stim
 
 from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
@@ -28,7 +30,7 @@ _PATIENCE_DECODES = 1 << 14
 
 
 class Shots(NamedTuple):
-    """Packed detection events, the observable flips that happened, and PyMatching's guess."""
+    """Packed detection events, the observable flips that happened, and `matched_flips`."""
 
     events: Packed
     flips: Packed
@@ -48,9 +50,12 @@ class Sampler:
         check_seed(seed)
         self.level, self._distribution = level, distribution
         self._random = np.random.default_rng(seed)
-        self._stim = level.simulated.compile_detector_sampler(
-            seed=int(self._random.integers(1 << 63))
-        )
+        source, stim_seed = level.simulated, int(self._random.integers(1 << 63))
+        if isinstance(source, stim.Circuit):
+            sample = source.compile_detector_sampler(seed=stim_seed).sample
+            self._sample = partial(sample, bit_packed=True, separate_observables=True)
+        else:
+            self._sample = partial(source.compile_sampler(seed=stim_seed).sample, bit_packed=True)
         self._split = (level.num_detectors + 7) // 8
         self._width = self._split + 2 * ((level.num_observables + 7) // 8)
         # Rows of events, flips and PyMatching's flips, waiting by whether it predicts a flip.
@@ -73,7 +78,7 @@ class Sampler:
         return Shots(*map(np.ascontiguousarray, columns))
 
     def _draw(self, count: int) -> tuple[Packed, Packed]:
-        events, flips = self._stim.sample(count, bit_packed=True, separate_observables=True)
+        events, flips, *_ = self._sample(count)
         return events, flips
 
     def _rows(self, events: Packed, flips: Packed) -> Packed:
@@ -84,7 +89,9 @@ class Sampler:
         found: list[list[Packed]] = [[rows] for rows in self._spare]
         missing = count - len(self._spare[kind])
         while missing > 0:
-            self._refuse_if_hopeless(kind)
+            if self._is_hopeless(kind):
+                # Where nearly every shot flips something, no constant answer gains from that.
+                return self._rows(*self._draw(count))
             expected = missing * (self._drawn + 1) // (self._found[kind] + 1)
             size = min(expected + _STIM_BATCH, _LARGEST_DRAW_BITS // self.level.num_detectors)
             events, flips = self._draw(size)
@@ -101,16 +108,18 @@ class Sampler:
         self._spare = [pool[: 2 * count + _STIM_BATCH].copy() for pool in pools]
         return taken
 
-    def _refuse_if_hopeless(self, kind: int) -> None:
+    def _is_hopeless(self, kind: int) -> bool:
         effort = self._drawn * self.level.num_detectors / _PATIENCE_BITS
         effort += sum(self._found) / _PATIENCE_DECODES
         # One unit of effort, a fraction of a second, must bring about 30 episodes.
-        if effort > 1 + self._found[kind] / 30:
+        hopeless = effort > 1 + self._found[kind] / 30
+        if hopeless and (kind or self.level.num_observables == 1):
             raise InputError(
                 f"{self.level.name} cannot be balanced: {self._found[kind]} of {self._drawn:,} "
-                f"shots had a net syndrome for which PyMatching predicts {('no', 'a')[kind]} "
-                "logical flip. Change p to train on it; only natural episodes need no balance."
+                f"shots had a net syndrome that points to {('no', 'a')[kind]} logical flip. "
+                "Change p to train on it; only natural episodes need no balance."
             )
+        return hopeless
 
 
 def score_shots(level: Level, shots: Shots, texts: Sequence[str]) -> list[Score]:

@@ -9,7 +9,6 @@ import msgspec
 from qecwitness.errors import InputError
 from qecwitness.files import check_replaceable, write_atomically
 from qecwitness.gym.evaluation import Comparison, EpisodeMeans, PolicyEvaluation
-from qecwitness.gym.rewards import WEIGHTS
 from qecwitness.report.console import plain
 
 _OURS, _OTHERS = "#2a6fbb", "#8a8f98"
@@ -32,17 +31,21 @@ def as_text(result: PolicyEvaluation) -> str:
         ("logical error rate", [_percent(t.logical_error_rate) for t in subsets.values()]),
         ("  95% interval", [_between(t.interval) for t in subsets.values()]),
         ("mean reward", [f"{t.mean_reward:.4f}" for t in subsets.values()]),
-        *((f"  {c}", [f"{t.channels[c]:.4f}" for t in subsets.values()]) for c in WEIGHTS),
+        *((f"  {c}", [f"{t.channels[c]:.4f}" for t in subsets.values()]) for c in result.channels),
     ]
-    lines = [f"{result.policy} at {result.level}, natural distribution, {result.seconds:.1f} s"]
+    shots = "recorded shots" if result.recorded else "natural distribution"
+    lines = [f"{result.policy} at {result.level}, {shots}, {result.seconds:.1f} s"]
     lines += [f"{label:24}" + "".join(f"{cell:>24}" for cell in cells) for label, cells in rows]
-    lines += [
-        f"Against {name} ({_percent(other.logical_error_rate)} on the same shots): "
-        f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
-        for name, other in result.versus.items()
-    ]
-    if "pymatching-correlated" not in result.versus:
-        lines.append("Correlated PyMatching refuses this circuit, and is left out.")
+    lines.append(f"Decoding took {_microseconds(result.seconds_per_shot)} a shot.")
+    for name, other in result.versus.items():
+        pace = f", {_microseconds(other.seconds_per_shot)} each" if other.seconds_per_shot else ""
+        lines.append(
+            f"Against {name} ({_percent(other.logical_error_rate)} on the same shots{pace}): "
+            f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
+        )
+    lines += [f"{name} declines this level. {why}" for name, why in result.declined.items()]
+    if result.trained_on:
+        lines.append("The policy was trained on these shots, so its rate is too good. Use others.")
     if best := result.optimum:
         lines.append(
             f"Exact rate {_between(best.policy_error_rate)} ({best.syndromes:,} syndromes summed): "
@@ -67,7 +70,8 @@ def save(result: PolicyEvaluation, folder: Path) -> None:
     from matplotlib.figure import Figure  # slow to import, and most evaluations draw nothing
 
     check_folder(folder)
-    title = f"{result.policy} at {result.level}, {result.episodes:,} natural episodes"
+    shots = "recorded shots" if result.recorded else "natural episodes"
+    title = f"{result.policy} at {result.level}, {result.episodes:,} {shots}"
 
     rates = Figure((8, 3), layout="constrained").subplots()
     decoders: list[EpisodeMeans | Comparison] = [result, *result.versus.values()]
@@ -79,7 +83,7 @@ def save(result: PolicyEvaluation, folder: Path) -> None:
         best = 100 * result.optimum.logical_error_rate
         rates.axvline(best, color="black", linestyle="--", label="exact optimum")
         rates.figure.legend(loc="outside lower right")
-    rates.set_yticks(range(len(result.versus) + 1), ["this policy", *result.versus])
+    rates.set_yticks(range(len(result.versus) + 1), ["this policy", *map(_label, result.versus)])
     rates.set(xlabel="logical error rate per episode (%), with 95% interval", ylabel="decoder")
     rates.set(xlim=(0, None), ylim=(len(result.versus) + 0.5, -0.5))
 
@@ -89,14 +93,13 @@ def save(result: PolicyEvaluation, folder: Path) -> None:
         places = [row + 0.4 * index - 0.2 for row in range(len(means))]
         bars = channels.barh(places, means, 0.38, label=label, color=(_OURS, _OTHERS)[index])
         channels.bar_label(bars, fmt="%.4f", padding=3)
-    channels.set_yticks(range(len(WEIGHTS) + 1), ["weighted reward", *WEIGHTS])
+    channels.set_yticks(range(len(result.channels) + 1), ["weighted reward", *result.channels])
     channels.set(xlabel="mean per episode (0 to 1)", ylabel="reward channel", xlim=(0, 1.12))
     channels.invert_yaxis()
     channels.legend(loc="lower right")
 
     for name, axes in [(_RATES_FILE, rates), (_CHANNELS_FILE, channels)]:
-        # Wrapping reads dollar signs as mathematics even with parse_math off.
-        axes.set_title(plain(title).plain.replace("$", r"\$"), wrap=True)
+        axes.set_title(_label(title), wrap=True)
         assert isinstance(axes.figure, Figure)
         axes.figure.savefig(
             image := io.BytesIO(), format="png", dpi=150, metadata={"Software": _SOFTWARE}
@@ -107,6 +110,15 @@ def save(result: PolicyEvaluation, folder: Path) -> None:
 
 def _subsets(result: PolicyEvaluation) -> dict[str, EpisodeMeans]:
     return {"all": result} | ({"non-trivial": result.nontrivial} if result.nontrivial else {})
+
+
+def _label(text: str) -> str:
+    """Wrapping reads dollar signs as mathematics even with parse_math off."""
+    return plain(text).plain.replace("$", r"\$")
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.{1 if seconds < 1e-4 else 0}f} microseconds"
 
 
 def _percent(rate: float) -> str:

@@ -14,6 +14,10 @@ def level_difference(expected: Level, given: Level) -> str | None:
     if problem := difference(expected.target.model, given.target.model):
         return problem
     ours, theirs = expected.readout, given.readout
+    if not (ours and theirs):
+        return (
+            "has other answers: frames in one, observables in the other" if ours or theirs else None
+        )
     if (ours.checks, ours.observables) != (theirs.checks, theirs.observables):
         return "numbers its data qubits in another way"
     return None if ours.bases == theirs.bases else "reads its data qubits out in another basis"

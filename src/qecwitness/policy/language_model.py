@@ -1,5 +1,6 @@
 """Between text and tokens: the one place that words a prompt for a model and reads its reply."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
-from qecwitness.gym.frames import Frame
+from qecwitness.errors import InputError
 from qecwitness.gym.levels import Level
 
 _TOKENS_PER_BATCH = 1 << 13  # bounds the memory of a pretrained model's logits and cache
@@ -44,15 +45,22 @@ class LanguageModel:
         return [known[answer] for answer in answers]
 
     def longest_answer(self, level: Level) -> int:
-        """The tokens in a frame that names every qubit."""
-        return len(self.answer_tokens([str(Frame(x=(1 << level.num_qubits) - 1))])[0])
+        """The tokens in an answer with every word, and those that a recurrent model opens with."""
+        opening = getattr(self.model.config, "num_observables", 0)
+        return opening + len(self.answer_tokens([", ".join(level.effects.words)])[0])
 
     def reply(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         """The greedy continuation of each prompt."""
         if not prompts:
             return []
         tokens, replies = self.prompt_tokens(prompts), [""] * len(prompts)
-        training = self.model.training
+        room = getattr(self.model.config, "max_position_embeddings", None) or math.inf
+        if (longest := max(map(len, tokens))) >= room:
+            raise InputError(
+                f"A prompt has {longest:,} tokens, and the model reads {room:,} with its reply. "
+                "Use --prompt-style compact, or a model with a longer context."
+            )
+        max_tokens, training = int(min(max_tokens, room - longest)), self.model.training
         self.model.eval()
         try:
             for batch in _batches(list(map(len, tokens)), max_tokens):

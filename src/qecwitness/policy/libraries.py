@@ -5,8 +5,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from qecwitness.errors import InputError, MissingExtraError, QecWitnessError
+
+Architecture = Literal["gpt2", "recurrent"]
 
 ATTENTIONS = ("eager", "sdpa", "flex_attention", *(f"flash_attention_{n}" for n in (2, 3, 4)))
 """Those that are installed code. Transformers takes other names for code on the Hub."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +13,12 @@ from qecwitness.errors import InputError
 from qecwitness.policy.libraries import refusing, train_extra
 
 if TYPE_CHECKING:
+    from qecwitness.gym.options import PromptStyle
+    from qecwitness.gym.policies import Policy
     from qecwitness.policy.trained import TrainedPolicy
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.py)")
-_POLICY_FILES = ("*.json", "*.stim", "*.safetensors", "*.jinja", "*.txt", "*.model")
+_POLICY_FILES = ("*.json", "*.stim", "*.dem", "*.safetensors", "*.jinja", "*.txt", "*.model")
 
 
 def is_policy(name: str) -> bool:
@@ -40,6 +43,28 @@ def load_policy(name: str | os.PathLike[str]) -> "TrainedPolicy":
 
     manifest = replace(manifest, attention=runnable_attention(manifest.attention))
     return TrainedPolicy(name, manifest, level, load_saved(folder, manifest))
+
+
+def is_trained(name: str) -> bool:
+    """Whether `qecwitness train` wrote it, and it is not just any model."""
+    place = locate(name, ["policy.json", "run.json", "config.json"])
+    return any((place / file).exists() for file in ("policy.json", "run.json"))
+
+
+def load_any(name: str, style: "PromptStyle", max_tokens: int) -> "Policy":
+    """A trained policy, or any causal language model, which gets prompts in this style."""
+    if is_trained(name) or not (locate(name, ["config.json"]) / "config.json").exists():
+        return load_policy(name)
+    from qecwitness.gym.policies import PromptPolicy
+    from qecwitness.policy.manifest import Manifest
+
+    with train_extra():
+        from qecwitness.policy.language_model import LanguageModel
+        from qecwitness.policy.weights import load_model, load_tokenizer
+
+    manifest = Manifest(level="", prompt_style=style, base=name)
+    model = LanguageModel(load_model(name, manifest, frozen=True), load_tokenizer(name))
+    return PromptPolicy(partial(model.reply, max_tokens=max_tokens), style)
 
 
 def locate(name: str, files: Sequence[str] = _POLICY_FILES) -> Path:

@@ -1,7 +1,7 @@
 """What a policy's folder holds beside its weights: its circuit, and how to prompt it."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -11,22 +11,23 @@ from qecwitness.gym.levels import Level
 from qecwitness.gym.options import PromptStyle
 from qecwitness.gym.surface import SurfaceSpec
 from qecwitness.model.target import read_stim_file
-from qecwitness.policy.libraries import check_attention, refusing
+from qecwitness.policy.libraries import Architecture, check_attention, refusing
 
 FORMAT = 1
 MANIFEST_FILE = "policy.json"
-CIRCUIT_FILE = "circuit.stim"
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The contents of `policy.json`.
 
     Attributes:
-        level: the name of the level whose circuit is in `circuit.stim`.
+        level: the name of the level whose circuit is in `circuit_file`.
         surface: that level's distance, rounds, p and basis, unless it is a user's circuit.
         base: the pretrained model that it came from; None for one trained from scratch.
         lora_rank: 0 if the folder holds all weights, and not an adapter for `base`.
         attention: one of `libraries.ATTENTIONS`, or None for Transformers' default.
+        architecture: of a model trained from scratch.
+        recorded: digests of the recorded shots that it learned from.
     """
 
     format: int = FORMAT
@@ -37,6 +38,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     lora_rank: int = 0
     load_in_4bit: bool = False
     attention: str | None = None
+    architecture: Architecture = "gpt2"
+    circuit_file: Literal["circuit.stim", "circuit.dem"] = "circuit.stim"
+    recorded: list[str] = []
 
 
 class SavedPolicy(NamedTuple):
@@ -47,7 +51,7 @@ class SavedPolicy(NamedTuple):
 
 def write_manifest(folder: Path, manifest: Manifest, level: Level) -> None:
     """Call it once the weights are written: the manifest is what marks a folder as complete."""
-    write_atomically(folder / CIRCUIT_FILE, f"{level.circuit}\n".encode())
+    write_atomically(folder / manifest.circuit_file, f"{level.circuit}\n".encode())
     write_atomically(folder / MANIFEST_FILE, to_json(manifest, indent=2) + b"\n")
 
 
@@ -61,5 +65,5 @@ def read_policy(folder: Path, name: str) -> SavedPolicy:
     with refusing(f"{where} is damaged", "Restore it from a copy.", msgspec.DecodeError):
         manifest = decode_versioned(text, Manifest, FORMAT, f"{name} has policy")
     check_attention(manifest.attention, where)
-    level = Level(manifest.level, read_stim_file(folder / CIRCUIT_FILE), manifest.surface)
+    level = Level(manifest.level, read_stim_file(folder / manifest.circuit_file), manifest.surface)
     return SavedPolicy(folder, manifest, level)

@@ -1,16 +1,16 @@
 """A trained model that answers syndromes. It sees the prompt, and no decoder takes part."""
 
+from functools import partial
+
 import sinter
 
 from qecwitness.errors import UnsupportedModelError
-from qecwitness.gym.bits import from_ints, to_ints
 from qecwitness.gym.levels import Level
+from qecwitness.gym.policies import AskedOnce, PromptPolicy
 from qecwitness.model.faults import FaultModel, Packed
 from qecwitness.policy.compatibility import difference, level_difference
 from qecwitness.policy.language_model import LanguageModel
-from qecwitness.policy.manifest import CIRCUIT_FILE, Manifest
-
-_REMEMBERED_SYNDROMES = 1 << 20  # about 100 MB
+from qecwitness.policy.manifest import Manifest
 
 
 class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
@@ -18,6 +18,7 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
 
     Attributes:
         level: the level that it was trained for, rebuilt from the circuit that it carries.
+        learned_from: the digests of the recorded shots that it was trained on.
     """
 
     def __init__(
@@ -25,8 +26,9 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
     ) -> None:
         self.name, self.manifest, self.level = name, manifest, level
         self.language_model = language_model
-        self._max_tokens = self.language_model.longest_answer(level)
-        self._said: dict[int, str] = {}
+        self.learned_from = manifest.recorded
+        reply = partial(language_model.reply, max_tokens=language_model.longest_answer(level))
+        self._generated = AskedOnce(PromptPolicy(reply, manifest.prompt_style))
         self._accepted = level
 
     def answer(self, level: Level, events: Packed) -> list[str]:
@@ -34,16 +36,7 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
         if level is not self._accepted:
             self._refuse(level.name, level_difference(self.level, level))
             self._accepted = level
-        if len(self._said) > _REMEMBERED_SYNDROMES:
-            self._said.clear()
-        syndromes = to_ints(events)
-        if new := [syndrome for syndrome in dict.fromkeys(syndromes) if syndrome not in self._said]:
-            rows = from_ints(new, self.level.num_detectors)
-            prompts = self.level.prompts(rows, self.manifest.prompt_style)
-            self._said.update(
-                zip(new, self.language_model.reply(prompts, self._max_tokens), strict=True)
-            )
-        return list(map(self._said.__getitem__, syndromes))
+        return self._generated.answer(self.level, events)
 
     def predict(self, events: Packed) -> Packed:
         """The packed observable flips of each answer. Text with no frame corrects nothing."""
@@ -59,5 +52,5 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
         if problem:
             raise UnsupportedModelError(
                 f"The policy {self.name} was trained on {self.level.name}, and {other} {problem}. "
-                f"Use it on its own {CIRCUIT_FILE}, or train a policy for this circuit."
+                f"Use it on its own {self.manifest.circuit_file}, or train a policy for this one."
             )

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils.logging import disable_progress_bar
 
 from qecwitness.errors import InputError
-from qecwitness.policy import safety
+from qecwitness.policy import recurrent, safety  # noqa: F401  (it registers its model)
 from qecwitness.policy.language_model import LanguageModel, in_chat_template
 from qecwitness.policy.libraries import import_bitsandbytes, refusing, train_extra
 from qecwitness.policy.manifest import Manifest
@@ -32,10 +32,10 @@ def runnable_attention(attention: str | None) -> str | None:
     return None if missing else attention
 
 
-def load_model(source: str, manifest: Manifest) -> Any:
+def load_model(source: str, manifest: Manifest, *, frozen: bool = False) -> Any:
     on_gpu = torch.cuda.is_available()
     # Weights that training updates stay in full precision; a frozen base on a GPU need not.
-    dtype = fast_dtype() if on_gpu and manifest.lora_rank else torch.float32
+    dtype = fast_dtype() if on_gpu and (frozen or manifest.lora_rank) else torch.float32
     options: dict[str, Any] = {}
     if manifest.load_in_4bit:
         import_bitsandbytes()

@@ -15,12 +15,13 @@ from qecwitness.errors import InputError
 from qecwitness.files import check_writable, from_json, read_text_file, to_json, write_atomically
 from qecwitness.gym import keys
 from qecwitness.policy.libraries import refusing
-from qecwitness.policy.manifest import CIRCUIT_FILE, MANIFEST_FILE
+from qecwitness.policy.manifest import MANIFEST_FILE
 
 FORMAT = 1
 RUN_FILE = "run.json"
 PROGRESS_FILE = "progress.json"
 _KEPT_CHECKPOINTS = 2  # the latest, and one to fall back on
+_BEFORE_OPTIONS = {"architecture": "gpt2", "recorded": None}  # for a run that does not name them
 
 _T = TypeVar("_T")
 
@@ -54,7 +55,7 @@ def earlier_defaults(out: Path) -> dict[str, Any]:
     if not os.path.isfile(out / RUN_FILE):
         return {}
     given = _read(out / RUN_FILE, _Given).given
-    earlier = _read(out / RUN_FILE, dict[str, Any])
+    earlier = _BEFORE_OPTIONS | _read(out / RUN_FILE, dict[str, Any])
     return {name: value for name, value in earlier.items() if name not in given}
 
 
@@ -71,7 +72,7 @@ def check_usable(out: Path, settings: dict[str, Any]) -> None:
 
 
 def _check_same_run(out: Path, settings: dict[str, Any]) -> None:
-    earlier = _read(out / RUN_FILE, dict[str, Any])
+    earlier = _BEFORE_OPTIONS | _read(out / RUN_FILE, dict[str, Any])
     if (settings.keys() & {"format", "stage", "circuit"}) - earlier.keys():
         raise _not_a_run(out)
     if all(keys.names_a_circuit(str(each.get("level"))) for each in (earlier, settings)):
@@ -87,7 +88,7 @@ def _check_same_run(out: Path, settings: dict[str, Any]) -> None:
             f"{out} holds another run ({'; '.join(changes)}). Repeat its command, on the same "
             "circuit, to resume it, or choose a new --out folder."
         )
-    circuit = out / CIRCUIT_FILE
+    circuit = out / settings["circuit_file"]
     if (
         circuit.exists()
         and not is_complete(out)

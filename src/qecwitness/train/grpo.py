@@ -9,8 +9,7 @@ from datasets import Dataset
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from qecwitness.gym.policies import teacher
-from qecwitness.gym.rewards import WEIGHTS, Score
+from qecwitness.gym.rewards import Score
 from qecwitness.gym.sampling import Shots, score_shots
 from qecwitness.policy.language_model import in_chat_template
 from qecwitness.train.monitor import commonest_share
@@ -22,6 +21,7 @@ START_FOLDER = "start"
 
 def grpo_trainer(run: TrainingRun) -> Any:
     recipe, language_model = run.recipe, run.language_model
+    weights = run.schedule.target.scorer.weights
     if recipe.beta and not recipe.lora_rank:
         # Without an adapter to switch off, TRL loads the KL reference from the model's path.
         run.save(run.out / START_FOLDER)
@@ -33,7 +33,7 @@ def grpo_trainer(run: TrainingRun) -> Any:
         max_completion_length=language_model.longest_answer(run.schedule.target),
         temperature=recipe.temperature,
         beta=recipe.beta,
-        reward_weights=list(WEIGHTS.values()),
+        reward_weights=list(weights.values()),
         # Scaling each group by its own spread would reward being right often, not by much: the
         # best policy would no longer be the one with the highest expected reward.
         scale_rewards="batch",
@@ -43,7 +43,7 @@ def grpo_trainer(run: TrainingRun) -> Any:
     groups = EpisodeGroups(run)
     trainer: Any = GRPOTrainer(
         language_model.model,
-        [groups.channel(name) for name in WEIGHTS],
+        [groups.channel(name) for name in weights],
         config,
         Dataset.from_dict({"group": np.arange(recipe.steps * groups.per_step)}),
         processing_class=language_model.tokenizer,
@@ -76,9 +76,7 @@ class EpisodeGroups:
         self.per_step = recipe.batch_size * recipe.accumulate // recipe.generations
         self._current: tuple[int, list[dict[str, Any]]] = -1, []
         self._scored: tuple[object, list[Score]] = None, []
-        events = run.witnesses
-        labels = teacher(level).predict(events) if len(events) else events
-        self._witnesses = Shots(events, labels, level.matched_flips(events))
+        self._witnesses = Shots(*run.witnesses, level.matched_flips(run.witnesses.events))
 
     def collate(self, rows: list[dict[str, int]]) -> list[dict[str, Any]]:
         """TRL repeats each row once per generation, and the batch once per accumulated part."""
@@ -88,7 +86,7 @@ class EpisodeGroups:
         return [dict(self._current[1][row["group"] % self.per_step]) for row in rows]
 
     def channel(self, name: str) -> Callable[..., list[Any]]:
-        """One of the five rewards, as TRL calls it. All five come from one step of the episode."""
+        """One of the rewards, as TRL calls it. All of them come from one step of the episode."""
 
         def reward(completions: list[str], **columns: Any) -> list[float]:
             if self._scored[0] is not completions:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -13,17 +14,19 @@ from qecwitness.errors import InputError
 from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.keys import digest
 from qecwitness.gym.levels import Level, LevelLike
-from qecwitness.gym.policies import teacher
+from qecwitness.gym.recorded import read_recorded
 from qecwitness.policy.compatibility import level_difference
 from qecwitness.policy.libraries import train_extra
-from qecwitness.policy.loading import locate
-from qecwitness.policy.manifest import MANIFEST_FILE, SavedPolicy, read_policy
+from qecwitness.policy.loading import is_trained, locate
+from qecwitness.policy.manifest import SavedPolicy, read_policy
 from qecwitness.report.console import complain
 from qecwitness.train import folder, recipes
+from qecwitness.train.labels import label_source
 from qecwitness.train.logs import METRICS_FILE, Record, open_wandb, read_records
 from qecwitness.train.recipes import LaunchOptions
+from qecwitness.train.recorded import RecordedSplit
 from qecwitness.train.schedule import LevelSchedule, path_to
-from qecwitness.train.witnesses import with_missed_single_faults, witness_events
+from qecwitness.train.witnesses import read_witnesses, with_missed_single_faults
 
 _TRIAL_EPISODES = 32  # enough that some are of each class
 _WIDTH_PER_THREAD = 64
@@ -61,14 +64,21 @@ def train(
         client = stack.enter_context(DecoderClient(launch.url))
         target = client.level(level)
         kept = folder.earlier_defaults(out)
-        recipe = recipes.resolve(stage, target, start.manifest if start else None, given, kept)
-        if recipe.teacher != "best":
-            teacher(target, recipe.teacher)  # refuses a level that it cannot decode
+        shots = read_recorded(target, launch.detectors, launch.observables)
+        began_as = start.manifest if start else None
+        recipe = recipes.resolve(stage, target, began_as, given, kept, shots is not None)
+        recorded = shots and RecordedSplit(shots, recipe.seed, launch.detectors)
+        recurrent = recipe.architecture == "recurrent"
+        if recipe.teacher != "best":  # it may refuse the level
+            label_source(target, recipe.teacher, slow_learner=not recurrent)
         client.sample(_TRIAL_EPISODES, target, seed=0)  # refuses one that cannot be balanced
-        events = witness_events(list(map(Path, launch.witnesses or ())), target)
+        witnesses = read_witnesses(list(map(Path, launch.witnesses or ())), target)
+        events = witnesses.events
         settings = msgspec.to_builtins(recipe) | {
             "level": target.name,
             "circuit": target.digest,
+            "circuit_file": f"circuit{target.suffix}",
+            "recorded": shots and shots.digest,
             "witnesses": digest(events.tobytes()) if len(events) else None,
         }
         folder.check_usable(out, settings)
@@ -84,37 +94,41 @@ def train(
             from qecwitness.train.run import TrainingRun, open_model
 
         first = start.level.key if start else None
-        levels = path_to(target, client, first) if recipe.curriculum else [target]
+        levels = path_to(target, client, first) if recipe.curriculum and not recurrent else [target]
         if recipe.model != recipes.SMALL:
             complain(f"Loading {recipe.model}")
-        manifest, language_model = open_model(recipe, start, levels)
+        manifest, language_model = open_model(recipe, start, levels, shots)
         available = torch.get_num_threads()
-        useful = (
-            available if manifest.base else language_model.model.config.n_embd // _WIDTH_PER_THREAD
-        )
+        narrow = manifest.base is None and not recurrent
+        useful = language_model.model.config.n_embd // _WIDTH_PER_THREAD if narrow else available
+        threads = launch.threads or max(1, min(available, useful))
+        shards = min(threads, recipes.SHARDS) if recurrent and stage == "sft" else 1
         stack.callback(torch.set_num_threads, available)
-        torch.set_num_threads(launch.threads or max(1, min(available, useful)))
+        torch.set_num_threads(threads // shards)
+        pool = stack.enter_context(ThreadPoolExecutor(shards))
         if len(events):
             if start and not level_difference(start.level, target):
-                policy = TrainedPolicy(recipe.model, manifest, target, language_model)
+                suspects: list[Any] = [
+                    TrainedPolicy(recipe.model, manifest, target, language_model).predict
+                ]
                 # A weaker teacher would pass on its own wrong answers while these are put right.
-                taught = teacher(target, recipe.teacher).predict
-                events = with_missed_single_faults(events, target, policy.predict, taught)
-            complain(f"Syndromes to rehearse: {len(events)}")
+                if teacher := label_source(target, recipe.teacher, slow_learner=not recurrent):
+                    suspects.append(teacher.predict)
+                witnesses = with_missed_single_faults(witnesses, target, *suspects)
+            complain(f"Syndromes to rehearse: {len(witnesses.events)}")
         stack.enter_context(folder.claim(out, settings, sorted(given)))
         wandb_run = launch.wandb and stack.enter_context(open_wandb(launch.wandb, out, settings))
         schedule = LevelSchedule(levels, recipe.steps)
-        run = TrainingRun(recipe, out, manifest, language_model, client, schedule, events)
-        fit(run, wandb_run, began)
+        run = TrainingRun(
+            recipe, out, manifest, language_model, client, schedule, witnesses, recorded
+        )
+        fit(run, pool, wandb_run, began)
     return _result(out, target)
 
 
 def _find_start(model: str) -> SavedPolicy | None:
     """None unless `model` is a trained policy."""
-    if model == recipes.SMALL:
-        return None
-    place = locate(model, [MANIFEST_FILE, "config.json"])
-    if not (place / MANIFEST_FILE).exists() and not (place / folder.RUN_FILE).exists():
+    if model == recipes.SMALL or not is_trained(model):
         return None
     return read_policy(locate(model), model)
 

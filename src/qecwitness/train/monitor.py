@@ -12,7 +12,7 @@ from transformers import TrainerCallback
 from qecwitness.gym.curriculum import WINDOW
 from qecwitness.gym.levels import Level
 from qecwitness.gym.messages import MAX_BATCH_BITS, Observation
-from qecwitness.gym.rewards import WEIGHTS, Score
+from qecwitness.gym.rewards import Score
 from qecwitness.policy.manifest import write_manifest
 from qecwitness.report.console import complain
 from qecwitness.train import plots
@@ -75,8 +75,8 @@ class Monitor(TrainerCallback):
         ):
             scores = self._play(level, min(WINDOW, recipe.eval_episodes), "promotion", step)[2]
             schedule.record(level, scores, step + 1)  # the next batch has been fetched already
-        if step < recipe.steps and not step % max(
-            _STEPS_BETWEEN_PLAYS, recipe.steps // _EVALUATIONS
+        if step < recipe.total_steps and not step % max(
+            _STEPS_BETWEEN_PLAYS, recipe.total_steps // _EVALUATIONS
         ):
             self.evaluate(step)
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
@@ -117,7 +117,7 @@ class Monitor(TrainerCallback):
             ),
             "commonest_answer_share": commonest_share(answers)[1],
         }
-        for name in WEIGHTS:
+        for name in run.schedule.target.scorer.weights:
             values = [getattr(score, name) for score in scores]
             record[f"rewards/{name}/mean"] = float(np.mean(values))
             record[f"rewards/{name}/std"] = float(np.std(values))
@@ -132,7 +132,7 @@ class Monitor(TrainerCallback):
             ]
         )
         complain(
-            f"step {step}/{run.recipe.steps}, {record['seconds']:.0f} s: held-out reward "
+            f"step {step}/{run.recipe.total_steps}, {record['seconds']:.0f} s: held-out reward "
             f"{record['reward']:.4f}, logical {record['rewards/logical_correction/mean']:.4f}, "
             f"format {record['rewards/format_compliance/mean']:.4f}"
         )

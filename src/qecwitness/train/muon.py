@@ -6,6 +6,7 @@ computes in bfloat16 even on processors that have to emulate that.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -18,14 +19,32 @@ _ADAMW_RMS = 0.2
 
 
 class Muon(torch.optim.AdamW):
-    """Updates are scaled to the size of AdamW's, so that one learning rate serves both."""
+    """Updates are scaled to the size of AdamW's, so that one learning rate serves both.
 
-    def __init__(self, model: Any, lr: float, weight_decay: float, dtype: torch.dtype) -> None:
-        hidden = [p for p in model.transformer.h.parameters() if p.ndim == 2]
+    Args:
+        decay: the weight decay of the `hidden` matrices, and that of the model's other weights.
+        each: a `map`, which may use threads.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        hidden: list[torch.Tensor],
+        dtype: torch.dtype,
+        learning_rate: float,
+        decay: tuple[float, float],
+        each: Callable[..., Iterable[torch.Tensor]] = map,
+    ) -> None:
         others = [p for p in model.parameters() if all(p is not matrix for matrix in hidden)]
-        groups = [{"params": hidden}, {"params": others}]
-        super().__init__(groups, lr, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True)
-        self._dtype = dtype
+        groups = [
+            {"params": weights, "weight_decay": rate}
+            for weights, rate in zip((hidden, others), decay, strict=True)
+        ]
+        super().__init__(groups, learning_rate, betas=(0.9, 0.98), fused=True)
+        # A fused optimizer tells the fp16 scaler that it will unscale gradients and skip an
+        # overflow by itself. Only AdamW's part would, so the scaler must do both.
+        self._step_supports_amp_scaling = False
+        self._dtype, self._each = dtype, each
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -41,8 +60,9 @@ class Muon(torch.optim.AdamW):
             matrix.grad = None  # so AdamW passes over it
             pair = (matrix.T, update.T) if len(matrix) > matrix.shape[1] else (matrix, update)
             alike[pair[0].shape].append(pair)
-        for shape, pairs in alike.items():
-            updates = _orthogonalize(torch.stack([update for _, update in pairs]))
+        stacks = [torch.stack([update for _, update in pairs]) for pairs in alike.values()]
+        nearest = self._each(_orthogonalize, stacks)
+        for (shape, pairs), updates in zip(alike.items(), nearest, strict=True):
             for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 matrix.sub_(update, alpha=group["lr"] * _ADAMW_RMS * max(shape) ** 0.5)

@@ -29,12 +29,17 @@ _PANELS = [
         for name in WEIGHTS
     ),
     _Panel("Loss", "per token", "loss"),
+    _Panel("Loss on recorded shots", "per shot", "held_out_loss"),
     _Panel("Spread within a group", "s.d. of the reward", "group_reward_std"),
     _Panel("KL from the starting policy", "nats per token", "kl"),
     _Panel("Answer length", "tokens", "completions/mean_length"),
     _Panel("Commonest answer", "share of answers", "commonest_answer_share"),
 ]
-_SERIES = {"train": ("training", "C0"), "eval": ("held out, greedy", "C1")}
+_SERIES = {
+    "train": ("training", "C0"),
+    "eval": ("held out, greedy", "C1"),
+    "recorded": ("held out", "C2"),
+}
 
 
 def draw(out: Path) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from qecwitness.errors import InputError
 from qecwitness.gym.options import TEACHERS, PromptStyle, require_one_of
 from qecwitness.options import Help
-from qecwitness.policy.libraries import check_attention
+from qecwitness.policy.libraries import Architecture, check_attention
 
 if TYPE_CHECKING:
     from qecwitness.gym.levels import Level
@@ -20,6 +20,13 @@ Stage = Literal["sft", "grpo"]
 SMALL = "small"
 """What `model` is for a model trained from scratch."""
 
+OUTCOME = "outcome"
+"""What `teacher` is when each shot is labelled with what really happened."""
+_TEACHERS = (*TEACHERS, OUTCOME)
+
+SHARDS = 2
+"""Parts of a recurrent model's batch, each for a thread. Any threads give the same weights."""
+
 HEAD_SIZE = 32
 """The width of each attention head of the small model."""
 
@@ -27,6 +34,8 @@ _MODEL = (
     "A Hugging Face causal model, or a trained policy, by id or folder. "
     "By default a small model is trained from scratch."
 )
+_ARCHITECTURE = "Of a new small model: recurrent on a large level or with recorded shots."
+_RECORDED_STEPS = "The most steps on recorded shots, after --steps. [default: 600]"
 _PRESET = "qubit-medic: Qwen2.5-3B-Instruct, 4-bit, LoRA r=16, for a 14 GB GPU."
 _WITNESSES = "A witness from `test`, or a folder of them, to rehearse. May be repeated."
 
@@ -37,11 +46,13 @@ class Recipe:
 
     stage: Stage = "sft"
     model: Annotated[str, Help(_MODEL)] = SMALL
-    teacher: Annotated[str, Help(f"One of {', '.join(TEACHERS)}.")] = "best"
+    architecture: Annotated[Architecture, Help(_ARCHITECTURE)] = "gpt2"
+    teacher: Annotated[str, Help(f"One of {', '.join(_TEACHERS)}.")] = "best"
     generations: Annotated[int, Help("Completions of each prompt.")] = 8
     beta: Annotated[float, Help("The weight of the KL penalty.")] = 0.02
     temperature: Annotated[float, Help("For sampling completions.")] = 1.0
     steps: Annotated[int, Help("Optimizer steps. 0 saves it untrained.")] = 8000
+    recorded_steps: Annotated[int | None, Help(_RECORDED_STEPS)] = None
     batch_size: Annotated[int, Help("Examples or completions in a pass.")] = 192
     accumulate: Annotated[int, Help("Forward passes in one step.")] = 1
     learning_rate: Annotated[float, Help("The peak of the schedule.")] = 3e-3
@@ -56,6 +67,14 @@ class Recipe:
     layers: Annotated[int, Help("The layers of a new small model.")] = 3
     eval_episodes: Annotated[int, Help("Held-out episodes to monitor on.")] = 2000
 
+    @property
+    def total_steps(self) -> int:
+        return self.steps + (self.recorded_steps or 0)
+
+    @property
+    def is_new(self) -> bool:
+        return self.model == SMALL
+
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchOptions:
@@ -63,9 +82,13 @@ class LaunchOptions:
 
     preset: Annotated[str | None, Help(_PRESET)] = None
     witnesses: Annotated[list[Path] | None, Help(_WITNESSES)] = None
+    detectors: Annotated[Path | None, Help("Then learn from these recorded events.")] = None
+    observables: Annotated[Path | None, Help("Their true observable flips.")] = None
     url: Annotated[str | None, Help("Take episodes from this `qecwitness serve`.")] = None
     wandb: Annotated[str | None, Help("Report to this Weights & Biases project.")] = None
-    threads: Annotated[int | None, Help("CPU threads: 1 per 64 of --width, else all.")] = None
+    threads: Annotated[
+        int | None, Help("CPU threads: for GPT-2, 1 per 64 of --width, else all.")
+    ] = None
 
 
 # Where the defaults differ from those of Recipe.
@@ -79,6 +102,11 @@ _LARGE_LEVEL = {
     # Left to work out the net parities itself, the model makes twice the errors in a given time.
     "prompt_style": "parity",
 }
+_RECURRENT = {"batch_size": 1024, "learning_rate": 1e-2, "layers": 2}
+_TRAINED_RECURRENT = {"batch_size": 1024, "learning_rate": 1e-3}
+# Multiplications in the forward passes of a default run, which two cores do in about 20 minutes.
+_RECURRENT_WORK = 1.6e13
+_MOST_RECURRENT_STEPS = 12_000  # a small code has learned all it can by then
 _TRAINED_SMALL: _Defaults = {
     "sft": {"steps": 1000, "learning_rate": 5e-4},
     "grpo": NEW_SMALL["grpo"] | {"learning_rate": 2e-4},
@@ -104,6 +132,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 _LEAST = {
     "steps": 0,
+    "recorded_steps": 0,
     "seed": 0,
     "lora_rank": 0,
     "beta": 0,
@@ -130,6 +159,7 @@ def resolve(
     start: "Manifest | None",
     given: dict[str, Any],
     kept: dict[str, Any],
+    recorded: bool = False,
 ) -> Recipe:
     """Fills in the defaults.
 
@@ -138,29 +168,45 @@ def resolve(
         kept: the defaults that a run to be resumed began with, which a release may have changed.
     """
     require_one_of(NEW_SMALL, "stage", stage)
-    defaults = asdict(Recipe(load_in_4bit=False))
+    defaults = asdict(Recipe(load_in_4bit=False, recorded_steps=600 * recorded))
     for name in given:
         require_one_of(defaults, "option", name)
     new = given["model"] == SMALL
     small = new or (start is not None and start.base is None)
-    if new:
-        large = _LARGE_LEVEL if stage == "sft" and not level.has_optimum else {}
-        defaults |= NEW_SMALL[stage] | large
+    large = stage == "sft" and not level.has_optimum
+    if new and (large or recorded):
+        defaults["architecture"] = "recurrent"
+    architecture = start.architecture if start else (defaults | kept | given)["architecture"]
+    recurrent = small and architecture == "recurrent"
+    if new and recurrent and stage == "sft":
+        defaults |= _recurrent_defaults(level)
+    elif new:
+        defaults |= NEW_SMALL[stage] | (_LARGE_LEVEL if large else {})
     elif small:
-        defaults |= _TRAINED_SMALL[stage]
+        defaults |= _TRAINED_SMALL[stage] | (
+            _TRAINED_RECURRENT if recurrent and stage == "sft" else {}
+        )
     else:
         defaults |= _PRETRAINED | _PRETRAINED_STAGES[stage]
     if start is not None:
-        inherited = ("prompt_style", "lora_rank", "load_in_4bit", "attention")
+        inherited = ("prompt_style", "lora_rank", "load_in_4bit", "attention", "architecture")
         defaults |= {name: getattr(start, name) for name in inherited}
-    defaults |= {name: kept[name] for name in defaults.keys() & kept.keys()}
+    # Other shots than before make another run, which its folder refuses with the cause.
+    same = kept.keys() - ({"recorded_steps"} if recorded != bool(kept.get("recorded")) else set())
+    defaults |= {name: kept[name] for name in defaults.keys() & same}
     try:
         recipe = msgspec.convert(defaults | given | {"stage": stage}, Recipe)
     except msgspec.ValidationError as error:
         raise InputError(f"Bad training option: {error}. See qecwitness train --help.") from None
     _check_ranges(recipe)
-    if not new and given.keys() & {"width", "layers"}:
-        raise InputError("--width and --layers size a new model. Leave them out with --model.")
+    if not new and given.keys() & {"width", "layers", "architecture"}:
+        raise InputError(
+            "--width, --layers and --architecture shape a new model. Leave them out with --model."
+        )
+    if recorded and stage != "sft":
+        raise InputError("GRPO plays fresh episodes. Learn from recorded shots with train sft.")
+    if recorded != bool(recipe.recorded_steps):
+        raise InputError("--recorded-steps above 0 and recorded shots go together. Give both.")
     if small and (recipe.lora_rank or recipe.load_in_4bit or recipe.prompt_style == "geometry"):
         raise InputError(
             "The small model trains all its weights, on compact or parity prompts. For LoRA, 4-bit "
@@ -176,6 +222,16 @@ def resolve(
     return recipe
 
 
+def _recurrent_defaults(level: "Level") -> dict[str, Any]:
+    from qecwitness.train.layout import layout_of
+
+    layout = layout_of(level)
+    width = 96 if layout.num_places <= 12 else 192
+    work = layout.num_rounds * width * (7 * width + 9 * layout.num_places)
+    steps = min(_RECURRENT_WORK / (work * _RECURRENT["batch_size"]), _MOST_RECURRENT_STEPS)
+    return _RECURRENT | {"width": width, "steps": max(1, int(float(f"{steps:.2g}")))}
+
+
 def _check_ranges(recipe: Recipe) -> None:
     for name, least in _LEAST.items():
         if not least <= (value := getattr(recipe, name)) < 1 << 32:
@@ -185,7 +241,7 @@ def _check_ranges(recipe: Recipe) -> None:
             raise InputError(f"{name}={value} is out of range. Give a number above 0.")
     if recipe.width % HEAD_SIZE:
         raise InputError(f"width={recipe.width} cannot be split. Give a multiple of {HEAD_SIZE}.")
-    require_one_of(TEACHERS, "teacher", recipe.teacher)
+    require_one_of(_TEACHERS, "teacher", recipe.teacher)
     check_attention(recipe.attention, "The run")
     completions = recipe.batch_size * recipe.accumulate
     if recipe.stage == "grpo" and completions % recipe.generations:

@@ -37,7 +37,7 @@ def source_of(level: Level) -> Level | str:
 class Selector:
     def __init__(self, level: Level) -> None:
         # On a small level the rare syndromes are the hard ones. On a large one nearly all are rare.
-        self._gaps = None if level.has_optimum else _Gaps(level)
+        self._gaps = None if level.has_optimum or not level.matching else Gaps(level)
 
     def __call__(
         self, events: Packed, count: int, random: np.random.Generator
@@ -47,11 +47,17 @@ class Selector:
         weights = times**_FLATTENING
         if self._gaps is not None:
             weights *= np.exp(np.minimum(0, _CLOSE_GAP - self._gaps(distinct)) / _GAP_SCALE)
-        # Evenly spaced draws repeat no syndrome more often than its weight asks for.
-        bounds = np.cumsum(weights)
-        points = (np.arange(count) + random.random()) * (bounds[-1] / count)
-        used, order = np.unique(np.searchsorted(bounds[:-1], points), return_inverse=True)
+        used, order = np.unique(evenly(weights, count, random), return_inverse=True)
         return distinct[used], random.permutation(order)
+
+
+def evenly(
+    weights: NDArray[np.floating], count: int, random: np.random.Generator
+) -> NDArray[np.intp]:
+    """Sorted indices. Evenly spaced draws repeat none more often than its weight asks for."""
+    bounds = np.cumsum(weights)
+    points = (np.arange(count) + random.random()) * (bounds[-1] / count)
+    return np.asarray(np.searchsorted(bounds[:-1], points))
 
 
 def _distinct(events: Packed) -> tuple[Packed, NDArray[np.intp], NDArray[np.intp]]:
@@ -62,7 +68,7 @@ def _distinct(events: Packed) -> tuple[Packed, NDArray[np.intp], NDArray[np.intp
     return events[found.indices], found.inverse_indices, found.counts
 
 
-class _Gaps:
+class Gaps:
     """How much heavier the best matching in the other class is. A small gap is a close call."""
 
     def __init__(self, level: Level) -> None:

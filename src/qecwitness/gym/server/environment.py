@@ -38,7 +38,7 @@ _DRAWS = TypeAdapter(ServedDraw)
 
 
 class DecodingAction(types.Action):  # type: ignore[misc]
-    """A Pauli frame such as `0:X, 3:Z`, or `none`. A WebSocket session may leave out the id."""
+    """An answer such as `0:X, 3:Z`, `L0` or `none`. A WebSocket session may leave out the id."""
 
     text: str
     episode_id: str | None = None
@@ -55,12 +55,13 @@ class ResetObservation(types.Observation):  # type: ignore[misc]
 
 
 class StepObservation(types.Observation):  # type: ignore[misc]
-    """A finished episode: the five channels, and PyMatching's answer as `reference`."""
+    """A finished episode: its channels, PyMatching's answer as `reference`, and a right one."""
 
     episode_id: str
     rewards: dict[str, float]
-    pymatching_correct: bool
-    reference: str
+    pymatching_correct: bool | None
+    reference: str | None
+    truth: str
 
 
 class DecodingState(types.State):  # type: ignore[misc]
@@ -114,6 +115,7 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
             rewards=score.channels,
             pymatching_correct=score.pymatching_correct,
             reference=score.reference,
+            truth=score.truth,
         )
 
     # OpenEnv hands plain methods to a thread, which would cost more than the episode does.
@@ -130,6 +132,6 @@ class DecodingEnvironment(interfaces.Environment):  # type: ignore[misc]
     def get_metadata(self) -> Any:
         return types.EnvironmentMetadata(
             name="qecwitness",
-            description="Decode a surface code syndrome from Stim by answering with a Pauli frame.",
+            description="Decode a quantum error correction syndrome by answering in text.",
             version=version("qecwitness"),
         )

@@ -80,10 +80,15 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
 
     @router.get("/level")
     async def level(name: Name) -> Response:
-        """A level's Stim circuit, and the names and places of its qubits, checks and detectors."""
+        """A level's circuit, its reward weights, and its lattice if it has one."""
         found = engine.level(name)
-        served = ServedLevel(found.name, found.key, str(found.circuit), found.spec)
-        return _json(msgspec.structs.asdict(served) | {"geometry": found.geometry})
+        served = ServedLevel(found.name, found.key, str(found.circuit), found.spec, found.suffix)
+        about = {
+            "geometry": found.geometry,
+            "num_observables": found.num_observables,
+            "weights": found.scorer.weights,
+        }
+        return _json(msgspec.structs.asdict(served) | about)
 
     @router.post("/decode")
     async def decode(request: Decode) -> Response:
