@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import stim
+from levels import HYPEREDGES
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +25,7 @@ def repetition_file(tmp_path_factory):
 def url(repetition_file):
     """A real `qecwitness serve` on a free loopback port."""
     pytest.importorskip("openenv")
+    HYPEREDGES.to_file(hyperedges := repetition_file.with_name("hamming.dem"))
     command = [
         sys.executable,
         "-m",
@@ -31,6 +33,7 @@ def url(repetition_file):
         "serve",
         "--port=0",
         f"--level={repetition_file}",
+        f"--level={hyperedges}",
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

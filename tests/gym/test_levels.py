@@ -124,9 +124,10 @@ def test_the_parity_prompt_adds_the_checks_that_the_geometry_prompt_calls_odd():
         assert set(parity.split()) <= set(level.prompts.vocabulary("parity"))
 
 
-def test_a_level_whose_weights_pymatching_refuses_is_not_played():
-    with pytest.raises(InputError, match="PyMatching refuses"):
-        Sampler(load_level(stim.Circuit(str(RINGS).replace("(0.05)", "(1)")))).take(1)
+def test_a_level_whose_weights_pymatching_refuses_is_played_without_it():
+    level = load_level(stim.Circuit(str(RINGS).replace("(0.05)", "(1)")))
+    assert list(level.scorer.weights) == ["logical_correction", "format_compliance"]
+    assert len(Sampler(level, "natural").take(3).events) == 3
 
 
 def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
@@ -164,8 +165,7 @@ def test_a_high_qubit_index_costs_nothing_and_changes_nothing():
         ("d=3,p=nan", "out of range"),
         ("d=1001", "the limit is"),
         ("missing.stim", "Cannot read"),
-        (generated("color_code:memory_xyz", 7), "PyMatching"),
-        (stim.Circuit("X_ERROR(0.1) 0\nMPP Z0*Z1\nOBSERVABLE_INCLUDE(0) rec[-1]"), "not a memory"),
+        (stim.Circuit("X_ERROR(0.1) 0\nMPP Z0*Z1\nOBSERVABLE_INCLUDE(0) rec[-1]"), "no detectors"),
     ],
 )
 def test_a_bad_level_is_refused_with_its_cause(source, message):

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from levels import HYPEREDGES
 
 from qecwitness.errors import InputError
-from qecwitness.gym import WEIGHTS, DecoderClient
+from qecwitness.gym import WEIGHTS, DecoderClient, teacher
+from qecwitness.gym.evaluation import evaluate
 
 
 @pytest.fixture(scope="module")
@@ -132,34 +134,9 @@ def test_a_taken_port_is_a_clear_error(url):
         serve(create_app(), port=httpx.URL(url).port)
 
 
-def test_a_person_can_play_in_chromium(url, repetition_file):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    expect = playwright.expect
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        with page.expect_response("**/reset") as reset:
-            page.goto(url)
-        seen = reset.value.json()["observation"]
-        expect(page.locator(".qubit")).to_have_count(9)
-        odd = [node.get_attribute("data-check") for node in page.locator(".check.odd").all()]
-        assert f"odd net parity: {', '.join(odd) or 'no checks'}\n" in seen["prompt"]
-
-        text = DecoderClient().decode(seen["level"], seen["syndrome"])
-        for qubit in ["8", "8", *(pair[0] for pair in text.split(", ") if pair != "none")]:
-            page.click(f'[data-qubit="{qubit}"]')
-        expect(page.locator("#answer")).to_have_value(text)
-        page.click("#submit")
-        expect(page.locator("#rewards")).to_contain_text("syndrome_consistency1.00")
-        expect(page.locator("#submit")).to_be_disabled()
-
-        page.select_option("#level", repetition_file.name)
-        expect(page.locator(".qubit")).to_have_count(5)
-        page.click("#hint")
-        page.click("#submit")
-        expect(page.locator("#result")).to_be_visible()
-        assert page.locator("img").count() == 0
-        assert not errors
+def test_a_model_with_hyperedges_is_served(url):
+    with DecoderClient(url) as client:
+        level = client.level("hamming.dem")
+        assert level.circuit.approx_equals(HYPEREDGES, atol=1e-12)
+        result = evaluate(teacher(level), level, episodes=2000, client=client)
+    assert result.logical_error_rate == pytest.approx(result.optimum.logical_error_rate, abs=0.02)

@@ -148,4 +148,4 @@ def test_a_circuit_that_correlated_matching_refuses_is_taught_by_plain_matching(
     )
     with pytest.raises(InputError, match="Correlated PyMatching refuses"):
         train("sft", circuit, tmp_path, teacher="pymatching-correlated", **QUICK)
-    assert train("sft", circuit, tmp_path, **QUICK).held_out["step"] == 2
+    assert train("sft", circuit, tmp_path, architecture="gpt2", **QUICK).held_out["step"] == 2

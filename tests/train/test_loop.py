@@ -16,9 +16,9 @@ from qecwitness.gym.bits import from_ints
 from qecwitness.gym.policies import DecoderPolicy
 from qecwitness.model.gf2 import mask_of
 from qecwitness.policy import load_policy
-from qecwitness.train import sft, train
+from qecwitness.train import labels, train
 from qecwitness.train.logs import read_records
-from qecwitness.train.witnesses import witness_events
+from qecwitness.train.witnesses import read_witnesses
 
 
 def findings(policy, out):
@@ -54,7 +54,7 @@ def test_the_reference_labels_a_witness_whoever_teaches(
     right = teacher(level).predict
     # A teacher that is always wrong: only the witness can put its own syndrome right.
     wrong = DecoderPolicy(lambda events: right(events) ^ 1)
-    monkeypatch.setattr(sft, "teacher", lambda _, name: teacher(level) if name == "best" else wrong)
+    monkeypatch.setattr(labels, "teacher", lambda _, name=None: wrong if name else teacher(level))
     options = {"steps": 100, "batch_size": 64, "width": 32, "eval_episodes": 8}
     for name, witnesses in [("with", caught[:1]), ("without", [])]:
         train("sft", level, tmp_path / name, teacher="pymatching", witnesses=witnesses, **options)
@@ -72,7 +72,7 @@ def test_grpo_takes_witnesses_as_episodes(undertrained, caught, tmp_path):
 def test_a_folders_witnesses_are_known_by_their_content(undertrained, caught, tmp_path):
     shutil.copy(caught[1]["witness"], tmp_path / "renamed.json")
     (tmp_path / "results-1.json").write_text('{"format": 1, "runs": []}')
-    assert len(witness_events([tmp_path], undertrained.level)) == 1
+    assert len(read_witnesses([tmp_path], undertrained.level).events) == 1
 
 
 def test_a_witness_of_another_circuit_is_refused(caught, tmp_path):

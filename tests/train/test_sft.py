@@ -18,9 +18,9 @@ pytest.importorskip("trl")
 import torch
 
 from qecwitness.errors import InputError
-from qecwitness.gym import WEIGHTS, Sampler, load_level, score_shots, teacher
+from qecwitness.gym import WEIGHTS, Level, Sampler, load_level, score_shots, teacher
 from qecwitness.policy import load_policy
-from qecwitness.train import packing, sft, train
+from qecwitness.train import packing, train
 from qecwitness.train.logs import read_records
 from qecwitness.train.monitor import collapse_warning
 from qecwitness.train.muon import Muon
@@ -52,11 +52,7 @@ def test_a_run_is_monitored_and_follows_the_curriculum(trained):
 
 
 def test_collapse_to_one_answer_is_reported(tmp_path, quick_level, tiny, monkeypatch, capsys):
-    class Silent:
-        def answer(self, level, events):
-            return ["none"] * len(events)
-
-    monkeypatch.setattr(sft, "teacher", lambda *_: Silent())
+    monkeypatch.setattr(Level, "answers", lambda _, events, flips: ["none"] * len(events))
     train("sft", quick_level, tmp_path, steps=10, **tiny)
     assert "collapsed to one answer: 'none'" in capsys.readouterr().err
     assert read_records(tmp_path / "metrics.jsonl")[-1]["kind"] == "warning"
@@ -102,7 +98,7 @@ def test_muon_takes_the_steps_of_torchs(undertrained):
     matrices = [[p for p in m.transformer.h.parameters() if p.ndim == 2] for m in (ours, theirs)]
     before = [matrix.detach().clone() for matrix in matrices[0]]
     optimizers = [
-        Muon(ours, 0.01, 0.05, torch.float32),
+        Muon(ours, matrices[0], torch.float32, 0.01, (0.05, 0.05)),
         torch.optim.Muon(matrices[1], 0.01, 0.05, adjust_lr_fn="match_rms_adamw"),
     ]
     torch.manual_seed(0)
@@ -172,9 +168,10 @@ def test_a_finished_run_is_never_overwritten(undertrained, quick_level, tiny):
 def test_a_run_keeps_the_defaults_that_it_began_with(tmp_path, tiny):
     """As release 0.1.0 left a large level: compact prompts, and no list of the options given."""
     options = tiny | {"steps": 12, "curriculum": False, "eval_episodes": 4}
-    train("sft", "d=3,rounds=4", tmp_path, prompt_style="compact", **options)
+    train("sft", "d=3,rounds=4", tmp_path, architecture="gpt2", prompt_style="compact", **options)
     run = json.loads((tmp_path / "run.json").read_text())
-    del run["given"]
+    for added in ("given", "architecture", "recorded", "recorded_steps", "circuit_file"):
+        del run[added]
     (tmp_path / "run.json").write_text(json.dumps(run))
     (tmp_path / "policy.json").unlink()
     shutil.rmtree(tmp_path / "checkpoint-12")
@@ -182,8 +179,8 @@ def test_a_run_keeps_the_defaults_that_it_began_with(tmp_path, tiny):
     assert load_policy(tmp_path).manifest.prompt_style == "compact"
 
 
-def test_a_large_level_is_learnt_from_parity_prompts(tmp_path, tiny):
-    outcome = train("sft", "d=3,rounds=4,p=0.002", tmp_path, steps=150, **tiny)
+def test_gpt2_learns_a_large_level_from_parity_prompts(tmp_path, tiny):
+    outcome = train("sft", "d=3,rounds=4,p=0.002", tmp_path, architecture="gpt2", steps=150, **tiny)
     policy = load_policy(tmp_path)
     assert policy.manifest.prompt_style == "parity"
     shots = Sampler(outcome.level, seed=0).take(500)

@@ -8,10 +8,11 @@ from qecwitness.cli.options import with_options
 from qecwitness.gym.options import ServerOptions
 
 _LEVEL = "Also offer this level: a .stim or .dem file, or a large surface code. May be repeated."
+Levels = Annotated[list[str] | None, Option(help=_LEVEL)]
 
 
 @with_options(ServerOptions)
-def command(level: Annotated[list[str] | None, Option(help=_LEVEL)] = None, **options: Any) -> None:
+def command(level: Levels = None, **options: Any) -> None:
     """Serve the decoding environment over OpenEnv's HTTP and WebSocket protocol."""
     from qecwitness.gym.server import create_app, serve
 

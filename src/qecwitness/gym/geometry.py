@@ -11,6 +11,9 @@ from qecwitness.gym.surface import SurfaceSpec, plaquettes
 from qecwitness.model.circuits import qubits_of, rewritten, unrolled
 from qecwitness.model.gf2 import ones
 
+ANCILLA = "A"
+"""In place of a basis, for a check that is known only by its ancilla."""
+
 
 class Check(Struct, frozen=True):
     """A stabilizer. The readout sees those that are `read_out`, which come first."""
@@ -61,9 +64,8 @@ def describe(circuit: stim.Circuit, readout: Readout, spec: SurfaceSpec | None) 
     else:
         ownerless = [source.qubit for i, source in enumerate(readout.sources) if not owners[i]]
         ancillas = [q for q in dict.fromkeys(ownerless) if q is not None and q not in data]
-        # Their bases depend on the circuit's gates, and their supports are the qubits they meet.
         met = _partners(circuit, readout)
-        unseen = [(ancilla, "A", sorted(met[ancilla])) for ancilla in ancillas]
+        unseen = [(ancilla, ANCILLA, sorted(met[ancilla])) for ancilla in ancillas]
     of_ancilla = {q: add(basis, qubits, read_out=False) for q, basis, qubits in unseen}
 
     detectors = []

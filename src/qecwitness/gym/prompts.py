@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qecwitness.gym.bits import unpack
-from qecwitness.gym.geometry import Detector, Geometry
+from qecwitness.gym.geometry import ANCILLA, Detector, Geometry
 from qecwitness.gym.options import STYLES, EpisodeOptions, PromptStyle, require_one_of
 from qecwitness.gym.prose import NO_CORRECTION
 from qecwitness.model.faults import FaultModel, Packed
@@ -116,9 +116,11 @@ def about_lattice(geometry: Geometry) -> Wording:
         qubits = [q for q, letter in enumerate(geometry.bases) if letter == basis]
         which = "Every qubit is" if len(qubits) == count else f"Qubits {_listed(qubits)} are"
         lines.append(f"{which} read out in the {basis} basis, which {_FLIPPED_BY[basis]} flips.")
+    named = all(check.basis != ANCILLA for check in geometry.checks)
+    ancillas = "Other ancillas, which the readout does not see, with the qubits that they meet"
     for seen, title in [
         (True, "Checks that the readout sees, with their qubits"),
-        (False, "Other checks, whose events only hint at Y errors"),
+        (False, "Other checks, whose events only hint at Y errors" if named else ancillas),
     ]:
         checks = [check for check in geometry.checks if check.read_out == seen]
         if checks:

@@ -52,6 +52,10 @@ def check_model(source: str) -> None:
     shards = _read(source, "model.safetensors.index.json").get("weight_map", {})
     if not all(shard.endswith(".safetensors") for shard in shards.values()):
         _refuse(source, "lists pickled weights in its index")
+    _check_settings(source)
+
+
+def _check_settings(source: str) -> None:
     for name, value in _settings(PreTrainedConfig.get_config_dict(source)[0]):
         if "attn_implementation" in name:
             for each in value.values() if isinstance(value, dict) else [value]:
@@ -92,6 +96,8 @@ def check_checkpoint(folder: Path) -> None:
     """A trainer that resumes loads the weights by itself, and an adapter from every subfolder."""
     if any(folder.glob("pytorch_model*")):
         _refuse(str(folder), "holds pickled weights")
+    if (folder / "config.json").exists():
+        _check_settings(str(folder))
     for place in {
         file.parent for pattern in ("adapter_*", "*/adapter_*") for file in folder.glob(pattern)
     }:

@@ -16,7 +16,7 @@ from qecwitness.gym.keys import digest
 from qecwitness.gym.levels import Level, LevelLike
 from qecwitness.gym.recorded import read_recorded
 from qecwitness.policy.compatibility import level_difference
-from qecwitness.policy.libraries import train_extra
+from qecwitness.policy.libraries import import_bitsandbytes, train_extra
 from qecwitness.policy.loading import is_trained, locate
 from qecwitness.policy.manifest import SavedPolicy, read_policy
 from qecwitness.report.console import complain
@@ -86,6 +86,7 @@ def train(
             complain(f"{out} is finished already.")
             return _result(out, target)
 
+        import_bitsandbytes()  # first, for a new run and a resumed one alike
         with train_extra():
             import torch
 

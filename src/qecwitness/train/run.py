@@ -15,7 +15,6 @@ from qecwitness.gym.client import DecoderClient
 from qecwitness.gym.levels import Level
 from qecwitness.gym.recorded import Recorded
 from qecwitness.policy.language_model import LanguageModel
-from qecwitness.policy.libraries import import_bitsandbytes
 from qecwitness.policy.manifest import Manifest, SavedPolicy, write_manifest
 from qecwitness.policy.weights import (
     fast_dtype,
@@ -114,7 +113,6 @@ def open_model(
     recipe: Recipe, start: SavedPolicy | None, levels: list[Level], recorded: Recorded | None = None
 ) -> tuple[Manifest, LanguageModel]:
     """`start` is `recipe.model`, if that is a trained policy."""
-    import_bitsandbytes()
     set_seed(recipe.seed)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     manifest = Manifest(

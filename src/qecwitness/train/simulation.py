@@ -21,7 +21,7 @@ _PILOT_SHOTS, _PILOT_BITS = 4000, 1 << 21
 _RAMP = 0.7  # the share of the steps over which the noise moves
 # In nats: a close call counts fully, and each _GAP_SCALE beyond it costs a factor of e.
 _CLOSE_GAP, _GAP_SCALE, _LEAST_WEIGHT = 4.0, 1.5, 0.003
-_MOST_SHOTS_PER_EXAMPLE = 8
+_MOST_SHOTS_PER_EXAMPLE, _GAP_PILOT_SHOTS = 6, 128
 
 _Bits = NDArray[np.uint8]
 
@@ -90,13 +90,13 @@ class Simulator:
         """Chosen by their syndromes alone, so that the best answer to each stays what it was."""
         if self._gaps is None:
             return self.draw(count, scale, random)
-        faults = self._faults(count, scale, random)
-        weights = self._weights(faults, self._gaps)
-        if more := min(int(1 / weights.mean()), _MOST_SHOTS_PER_EXAMPLE) - 1:
-            others = self._faults(more * count, scale, random)
-            weights = np.append(weights, self._weights(others, self._gaps))
-            chosen = random.permutation(evenly(weights, count, random))
-            faults = sp.vstack([faults, others], format="csr")[chosen]
+        pilot = self._weights(self._faults(_GAP_PILOT_SHOTS, scale, random), self._gaps)
+        if (times := min(int(1 / pilot.mean()), _MOST_SHOTS_PER_EXAMPLE)) < 3:
+            return self.draw(count, scale, random)  # many are close calls, and gaps are dear
+        faults = self._faults(times * count, scale, random)
+        faults = faults[
+            random.permutation(evenly(self._weights(faults, self._gaps), count, random))
+        ]
         return self._labelled(faults)
 
     def noise(self, count: int, scale: float, random: np.random.Generator) -> tuple[_Bits, _Bits]:

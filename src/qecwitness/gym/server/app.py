@@ -18,12 +18,12 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qecwitness.errors import InputError
+from qecwitness.gym.catalogue import Catalogue
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.episodes import EpisodeStore, UnknownEpisodeError
 from qecwitness.gym.levels import LevelLike
 from qecwitness.gym.options import EpisodeOptions, ServerOptions
 from qecwitness.gym.server import environment
-from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.routes import build_router
 
 # Room for the largest batch of ordinary answers, and for the longest single one.

@@ -10,10 +10,10 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from qecwitness.errors import InputError
+from qecwitness.gym.catalogue import Catalogue
 from qecwitness.gym.engine import Engine
 from qecwitness.gym.messages import MAX_BATCH, MAX_BATCH_BITS, ServedLevel
 from qecwitness.gym.options import ANONYMOUS
-from qecwitness.gym.server.catalogue import Catalogue
 from qecwitness.gym.server.environment import DecodingState, Name, ServedDraw, state_of
 
 _Batched = Field(max_length=MAX_BATCH, fail_fast=True)
@@ -51,7 +51,7 @@ def _json(value: object) -> Response:
 def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
     """Handlers are async because the engine is quick and does one thing at a time anyway."""
     router = APIRouter(tags=["Decoding"])
-    page = files(__package__).joinpath("play.html").read_text(encoding="utf-8")
+    page, script = (files(__package__).joinpath(n).read_bytes() for n in ("play.html", "play.js"))
 
     def count_of(batch: BatchDraw) -> int:
         level = engine.level_of(batch)
@@ -65,6 +65,10 @@ def build_router(engine: Engine, catalogue: Catalogue) -> APIRouter:
     @router.get("/web", include_in_schema=False)
     async def play() -> HTMLResponse:
         return HTMLResponse(page)
+
+    @router.get("/play.js", include_in_schema=False)
+    async def play_script() -> Response:
+        return Response(script, media_type="text/javascript")
 
     @router.get("/healthz")
     async def healthz() -> Response:

@@ -33,7 +33,7 @@ class Catalogue:
                     return level
             raise InputError(
                 f"The server does not have the circuit that {label[:80]!r} holds, even if it has "
-                "one of that name. Start it with: qecwitness serve --level FILE.stim"
+                "one of that name. Start it with: qecwitness serve --level FILE"
             )
         spec = parse_spec(name)
         if started_with := next((each for each in self.levels.values() if each.spec == spec), None):
