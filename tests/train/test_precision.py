@@ -1,6 +1,10 @@
 """What mixed precision on a GPU relies on, as far as a CPU can show it."""
 
+import json
+import shutil
+
 import pytest
+from models import ROOT
 
 pytest.importorskip("trl")
 

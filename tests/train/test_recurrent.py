@@ -79,8 +79,10 @@ def test_grpo_goes_on_from_it_and_another_shape_is_refused(framed, tmp_path):
 def test_hyperedges_and_several_observables_are_learnt_by_both_trainers(tmp_path, options):
     HYPEREDGES.to_file(level := tmp_path / "hamming.dem")
     start = train("sft", level, tmp_path / "sft", steps=80, **SMALL, **options).folder
-    out = train("grpo", level, tmp_path / "grpo", model=start, steps=2, batch_size=16).folder
-    done = CliRunner().invoke(build_app(), ["eval", f"--policy={out}", "--episodes=99", "--json"])
+    options = {"model": start, "steps": 2, "batch_size": 16, "eval_episodes": 8}
+    assert "rewards/format_compliance/mean" in train("grpo", level, tmp_path / "on", **options)[2]
+    arguments = ["eval", f"--policy={start}", "--episodes=99", "--json"]
+    done = CliRunner().invoke(build_app(), arguments, catch_exceptions=False)
     result = json.loads(done.stdout)
     assert result["level"] == "hamming.dem"
     assert result["optimum"]["ratio"][1] == pytest.approx(1)

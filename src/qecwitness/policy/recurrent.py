@@ -7,7 +7,7 @@ network then spells out the answer. All weights are learned, and no decoder take
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ class RecurrentConfig(PreTrainedConfig):  # type: ignore[no-untyped-call]
     """
 
     model_type = "qecwitness_recurrent"
+    auto_map: ClassVar[dict[str, str]] = {}  # TRL reads it of any model that Transformers lacks
 
     vocab_size: int = 1
     hidden_size: int = 1
