@@ -13,6 +13,7 @@ from qecwitness.decoders.conformance_models import conformance_models
 from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_programs
 from qecwitness.decoders.witness import is_about
 from qecwitness.errors import InconclusiveError, InputError, StaleWitnessError
+from qecwitness.gadgets.process import QASM_SUFFIXES
 from qecwitness.model.failures import Failure
 from qecwitness.model.target import Target, load_target
 from qecwitness.options import DEFAULT_SECONDS, Options
@@ -46,12 +47,7 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
         target = None if target is None else load_target(target, **chosen.loading)
     while subjects:
         subject = subjects.pop(0)
-        label = getattr(
-            subject,
-            "label",
-            subject if isinstance(subject, str) else getattr(subject, "kind", "circuit"),
-        )
-        folder = Path(chosen.out or _default_folder(sys._getframe(1), label))
+        folder = Path(chosen.out or _default_folder(sys._getframe(1), _label(subject)))
         here: dict[str, Any] = options | {"out": folder}
         try:
             # With a baseline, the search decides what is new.
@@ -108,6 +104,15 @@ def _complaints(results: Results) -> Iterator[str]:
         yield from (_explain(finding, phrases.title(run)) for finding in run.findings)
         if reason := run.missing or run.error:
             yield f"{phrases.title(run)}: {run.status}\n  {reason}"
+
+
+def _label(subject: object) -> str:
+    """Users commit folders with these names, so a change would orphan their witnesses."""
+    if isinstance(subject, str):
+        return subject
+    if isinstance(subject, os.PathLike):
+        return "circuit" if Path(subject).suffix.lower() in QASM_SUFFIXES else "pipeline"
+    return str(getattr(subject, "label", getattr(subject, "kind", "circuit")))
 
 
 def _default_folder(caller: Any, label: str) -> Path:
