@@ -5,7 +5,7 @@ import sys
 import time
 
 import pytest
-from models import ROOT, cli, memory, repetition, stand_in
+from models import ROOT, cli, memory, merged_errors, repetition, stand_in
 
 import qecwitness as qw
 
@@ -30,7 +30,12 @@ def test_every_target_meets_every_decoder_and_a_bad_file_stops_nothing(circuits,
     results = qw.campaign([circuits], DECODERS, replays=2000, out=tmp_path / "out")
     assert kinds(results) == [[], [], [], ["miscorrection"], [], []]
     assert ["line 1" in (run.error or "") for run in results.runs] == [False] * 4 + [True] * 2
-    assert qw.replay(results.runs[3].findings[0].witness)
+    [finding] = results.runs[3].findings
+    assert qw.replay(finding.witness)
+    [atom] = finding.fault
+    symptom = tuple(sum(1 << i for i in atom[part]) for part in ("detectors", "observables"))
+    expected = merged_errors(memory().detector_error_model())[symptom]
+    assert finding.probability == pytest.approx(expected, rel=1e-3)
     [stored] = (tmp_path / "out").glob("campaign-*/results.json")
     assert len(json.loads(stored.read_text())["runs"]) == 6
 

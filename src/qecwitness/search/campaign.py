@@ -48,7 +48,7 @@ def run_campaign(
     todo = {index: task for index, task in enumerate(tasks) if index not in journal.runs}
     for index, done in _run_all(todo, replace(options, out=None)):
         for run, witnesses in done:
-            run.findings = to_findings(witnesses, options.out, script_of)
+            run.findings = to_findings(witnesses, options.out, script_of, run.probability_of)
         journal.add(index, [run for run, _ in done])
         if observer:
             for witness, _ in itertools.chain(*(witnesses for _, witnesses in done)):

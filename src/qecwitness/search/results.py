@@ -104,6 +104,10 @@ class Run(Struct, kw_only=True):
     def _repr_html_(self) -> str:
         return notebook_html(self)
 
+    def probability_of(self, failure: Failure) -> float | None:
+        """As its finding of that problem has it, which only the subject could work out."""
+        return next((f.probability for f in self.findings if f.problem == failure.problem), None)
+
     @classmethod
     def untested(cls, target: str, subject: str, why: InputError | InconclusiveError) -> "Run":
         declined = isinstance(why, UnsupportedModelError)
