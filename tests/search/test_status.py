@@ -11,7 +11,7 @@ import psutil
 import pytest
 import stand_ins
 import stim
-from models import CHAIN, cli, memory, repetition
+from models import CHAIN, cli, memory, repetition, stand_in
 
 import qecwitness as qw
 from qecwitness.reference import verdict
@@ -74,6 +74,12 @@ def test_an_undecided_single_fault_is_not_exhaustive(monkeypatch):
 def test_exhaustive_stops_below_a_wrong_answer_that_was_never_judged():
     run = qw.test(stim.DetectorErrorModel(CHAIN), replays=300, workers=1)
     assert (run.status, run.lowest_failing_weight, run.exhaustive_weight) == ("passed", 2, 1)
+
+
+@pytest.mark.parametrize("decoder", ["raises", "miscorrects"])
+def test_the_lowest_failing_weight_is_no_more_than_a_witness_has(decoder):
+    run = qw.test(repetition(), stand_in(decoder), first=True, workers=1)
+    assert run.lowest_failing_weight <= len(run.findings[0].fault)
 
 
 def test_the_promise_rests_on_the_lower_bound():

@@ -125,7 +125,6 @@ class GadgetSubject(Subject):
         caveats = frozenset().union(*extras)
         run.notes += [note for caveat, note in _CAVEATS.items() if caveat in caveats]
         run.notes += self.distance.caveats(self._given) if self.distance.logical else []
-        run.lowest_failing_weight = min((len(found.fault) for found in run.findings), default=None)
         if run.findings and run.exhaustive_weight < self.promise:
             run.notes.append("The search stopped at the first weight that fails.")
         run.coverage = {}

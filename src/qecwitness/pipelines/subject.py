@@ -159,8 +159,6 @@ class PipelineSubject(Subject):
     def remark_on(self, run: Run, extras: set[Any]) -> None:
         if run.exhaustive_weight == self.space.num_atoms:  # No heavier fault exists.
             run.exhaustive_weight = max(run.exhaustive_weight, self.promise)
-        weights = [run.lowest_failing_weight, *(len(finding.fault) for finding in run.findings)]
-        run.lowest_failing_weight = min((w for w in weights if w is not None), default=None)
         run.notes += self.distance.caveats(self._given)
         modes = {behaviour.mode for behaviour in extras}
         if "frame" in self.definition.stages:

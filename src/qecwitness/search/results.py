@@ -51,7 +51,8 @@ class Run(Struct, kw_only=True):
         promised_erasures: how many erasures it had to correct; one other fault counts as two.
         distance: the fewest atoms found to flip an observable unseen; None if none was found.
         distance_exact: whether `distance` is proved to be the least.
-        lowest_failing_weight: the lightest fault that got a wrong answer, avoidable or not.
+        lowest_failing_weight: the lightest fault that is a witness, or that got a wrong answer,
+            avoidable or not.
         by_weight: for each weight, `[faults replayed, wrong answers]`.
         coverage: for each layer, `[obligations covered, obligations reachable]`.
         counts: other tallies, such as wrong answers that are no finding, and undecided ones.

@@ -104,7 +104,8 @@ class Tally:
 
     def fill_in(self, run: Run) -> None:
         replayed, wrong = self._by_weight
-        run.lowest_failing_weight = min(wrong, default=None)
+        shrunk = [len(finding.fault) for finding in (*run.findings, *run.known)]
+        run.lowest_failing_weight = min([*wrong, *shrunk], default=None)
         run.by_weight = {weight: (replayed[weight], wrong[weight]) for weight in sorted(replayed)}
         run.coverage = self.coverage.summary()
         decided = {label: keys for label, keys in self._rulings.items() if label != UNDECIDED}
