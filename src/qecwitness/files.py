@@ -36,7 +36,9 @@ class _Header(msgspec.Struct):
 def to_json(value: object, indent: int | None = None) -> bytes:
     """ASCII, so that a file name that is not UTF-8 survives, and any terminal can print it."""
     separators = (",", ":") if indent is None else None
-    return json.dumps(msgspec.to_builtins(value), indent=indent, separators=separators).encode()
+    # A field that NumPy worked out may still be one of its scalars.
+    plain = msgspec.to_builtins(value, enc_hook=lambda scalar: scalar.item())
+    return json.dumps(plain, indent=indent, separators=separators).encode()
 
 
 def from_json(text: str | bytes, record: type[T]) -> T:

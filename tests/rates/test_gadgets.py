@@ -1,10 +1,13 @@
 """A gadget's rate against Stim's own sampling, and its leading term against a count by hand."""
 
+import json
+
 import numpy as np
 import pytest
 import stim
 
 import qecwitness as qw
+from qecwitness.files import to_json
 
 CAT = qw.Code(["Z0*Z1", "Z1*Z2", "Z2*Z3"])
 GATES = [(0, 1), (1, 2), (2, 3), (0, 4), (3, 4)]
@@ -31,6 +34,7 @@ def sampled(p):
 def test_the_rate_and_the_acceptance_are_those_that_stim_samples():
     gadget = qw.Gadget(CAT, cat, prepares=["XXXX"])
     results = qw.compare(gadget, noise=0.01, scales=[1, 3], rel_error=0.03, workers=1)
+    assert json.loads(to_json(results))["rates"][0]["converged"] is True
     for found in results.rates:
         rate, kept = sampled(found.noise)
         assert found.converged and found.leading_order == 2
