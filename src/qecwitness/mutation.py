@@ -13,7 +13,7 @@ from msgspec import Struct
 from qecwitness.errors import InputError
 from qecwitness.gadgets.mutation import GADGET_OPERATORS
 from qecwitness.gadgets.subject import GadgetSubject
-from qecwitness.model.failures import Kind, Stage
+from qecwitness.model.failures import EXIT_STATUSES, Kind, Stage, Status
 from qecwitness.options import MUTANT_SECONDS, Options
 from qecwitness.pipelines.mutation_operators import OPERATORS, Edit, Operator, Source, SourceFile
 from qecwitness.pipelines.process import control_program
@@ -56,23 +56,27 @@ class Mutation(Struct, kw_only=True):
     mutants: list[Mutant]
 
     @property
-    def exit_status(self) -> int:
+    def status(self) -> Status:
         if any(mutant.fate == "survived" for mutant in self.mutants):
-            return 1
-        return Results(runs=[self.original]).exit_status
+            return "failed"
+        return Results(runs=[self.original]).status
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUSES[self.status]
 
 
 def mutate(
     pipeline: str | os.PathLike[str],
     *,
     seconds: float = MUTANT_SECONDS,
-    on_mutant: Callable[[Mutant], None] | None = None,
+    progress: Callable[[float, int], None] = lambda fraction, replays: None,
     **given: Any,
 ) -> Mutation:
     """Tests `file.py:name`, and then one mutant for each operator. The file is left as it is.
 
     Args:
-        on_mutant: told of each mutant as it is finished.
+        progress: told after each mutant the share that is finished, and their replays.
         seconds, given: `Options` for each search. The seed also draws the sites.
     """
     if not isinstance(pipeline, str | os.PathLike):
@@ -85,10 +89,9 @@ def mutate(
         mutation = Mutation(original=Search(subject).run(), mutants=[])
     operators = GADGET_OPERATORS if isinstance(subject, GadgetSubject) else OPERATORS
     for operator in () if mutation.original.findings else operators:
-        mutant = _try(operator, source, options)
-        mutation.mutants.append(mutant)
-        if on_mutant:
-            on_mutant(mutant)
+        mutation.mutants.append(_try(operator, source, options))
+        replays = sum(mutant.replays for mutant in mutation.mutants)
+        progress(len(mutation.mutants) / len(operators), replays)
     return mutation
 
 

@@ -266,6 +266,9 @@ def test_mutate_plants_bugs_that_the_search_finds(tmp_path):
         "    return not q.measure(4)\n"
         "gadget = qw.Gadget(qw.Code(['ZZII', 'IZZI', 'IIZZ']), run, prepares=['XXXX'])\n"
     )
-    fates = {m.operator: m.fate for m in qw.mutate(f"{tmp_path}/mine.py:gadget").mutants}
+    shares = []
+    mutation = qw.mutate(f"{tmp_path}/mine.py:gadget", progress=lambda done, _: shares.append(done))
+    fates = {mutant.operator: mutant.fate for mutant in mutation.mutants}
+    assert (len(shares), shares[-1]) == (len(fates), 1)
     assert fates["ignore result"] == fates["drop basis change"] == "killed"
     assert fates["repeat only once"] == "not applicable"

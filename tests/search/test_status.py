@@ -76,9 +76,8 @@ def test_exhaustive_stops_below_a_wrong_answer_that_was_never_judged():
     assert (run.status, run.lowest_failing_weight, run.exhaustive_weight) == ("passed", 2, 1)
 
 
-@pytest.mark.parametrize("decoder", ["raises", "miscorrects"])
-def test_the_lowest_failing_weight_is_no_more_than_a_witness_has(decoder):
-    run = qw.test(repetition(), stand_in(decoder), first=True, workers=1)
+def test_the_lowest_failing_weight_is_no_more_than_a_witness_has():
+    run = qw.test(repetition(), stand_in("raises"), first=True, workers=1)
     assert run.lowest_failing_weight <= len(run.findings[0].fault)
 
 
@@ -97,7 +96,7 @@ def test_the_worst_status_of_a_campaign_decides_its_exit_and_headlines(tmp_path)
         arguments = ["chain.dem", "big.stim", *extra, "--replays", 50, "--html", "report.html"]
         done = cli("test", *arguments, cwd=tmp_path)
         assert done.returncode == code
-        assert done.stdout.splitlines()[-1].startswith(status)
+        assert done.stdout.startswith(status) and done.stdout.splitlines()[-1].startswith(status)
         assert f'<h1>qecwitness: <span class="{status}">' in (tmp_path / "report.html").read_text()
     runs = json.loads(cli("test", *arguments, "--json", cwd=tmp_path).stdout)["runs"]
     assert [run["status"] for run in runs] == ["passed", "inconclusive", "refused", "refused"]

@@ -18,10 +18,11 @@ def command(
     """Plant bugs in copies of a pipeline's or gadget's source, and show which the search finds."""
     from qecwitness.mutation import mutate
     from qecwitness.report.console import print_json
-    from qecwitness.report.mutation import print_mutation, show_progress
+    from qecwitness.report.mutation import print_mutation
+    from qecwitness.report.terminal import progress_bar
 
-    with show_progress(pipeline) as on_mutant:
-        mutation = mutate(pipeline, on_mutant=on_mutant, seconds=seconds, **options)
+    with progress_bar(pipeline) as bar:
+        mutation = mutate(pipeline, progress=bar.progress, seconds=seconds, **options)
     if json:
         print_json(mutation)
     else:

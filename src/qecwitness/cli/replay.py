@@ -52,7 +52,8 @@ def command(
             continue
         if failure:
             statuses.add(1)
+            say(f"failed: {path} still fails", "bold red")
             print_failure(failure, str(path))
         else:
-            say(f"{path}: passes", "bold green")
+            say(f"passed: {path} no longer fails", "bold green")
     raise Exit(min(statuses, default=0))

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from qecwitness.cli.options import Decoders, Html, Json, Out, with_options
 from qecwitness.errors import InputError
@@ -13,6 +13,8 @@ from qecwitness.options import Options
 
 if TYPE_CHECKING:
     from qecwitness.search.results import Results
+
+_VERBOSE = "Also print coverage, the search's own counts, and every run that passed."
 
 
 @with_options(Options)
@@ -29,6 +31,7 @@ def command(
     out: Out = Path("out"),
     html: Html = None,
     json: Json = False,
+    verbose: Annotated[bool, Option("--verbose", help=_VERBOSE)] = False,
     **options: Any,
 ) -> None:
     """Find the smallest fault that a decoder, pipeline or gadget gets wrong.
@@ -55,9 +58,9 @@ def command(
     if json:
         print_json(results)
     else:
-        print_results(results)
+        print_results(results, verbose=verbose)
         if targets and (words := _rate_command(results, decoders or [], options)):
-            say(f"To see what this costs: {shlex.join(words)}")
+            say(f"\nTo see what this costs: {shlex.join(words)}")
     if html:
         from qecwitness.report.html import write_html
 

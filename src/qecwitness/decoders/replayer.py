@@ -21,7 +21,7 @@ from qecwitness.reference.verdict import Blame
 from qecwitness.search.batching import Replies
 from qecwitness.search.calls import Calls
 from qecwitness.search.replayer import Answers, Replayer, Reply
-from qecwitness.search.review import Review
+from qecwitness.search.review import NOT_COMPARED, Review
 from qecwitness.workers.endings import Ending
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class DecoderReplayer(Replayer):
         self, reference: Replayer, review: Review, decided: NDArray[np.bool_]
     ) -> None:
         theirs = Replies(reference, review.unit, review.faults, review.until - time.monotonic())
-        review.outcome.counts["inputs that the reference decoder failed on"] = len(theirs.endings)
+        review.outcome.counts[NOT_COMPARED] = len(theirs.endings)
         review.settled &= theirs.concluded
         if theirs.answers:
             comparable = decided & theirs.answered

@@ -84,6 +84,10 @@ class Rates(Struct, kw_only=True):
     suppression: list[Suppression] = []
 
     @property
-    def exit_status(self) -> int:
+    def status(self) -> Status:
         seen = {rate.status for rate in self.rates}
-        return next(code for status, code in EXIT_STATUSES.items() if status in seen)
+        return next((status for status in EXIT_STATUSES if status in seen), "refused")
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUSES[self.status]

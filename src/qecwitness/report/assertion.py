@@ -153,13 +153,13 @@ def assert_rate(
     results = compare([target], decoders, scales=[scale], **options)
     problems = []
     for rate in results.rates:
-        problems += [_explain(finding, rates.title(rate)) for finding in rate.findings]
+        problems += [_explain(finding, phrases.title(rate)) for finding in rate.findings]
         rows = ["".join(row) for row in aligned(rates.rate_rows(rate))]
         over = rate is results.rates[-1] and below and rate.interval and rate.interval[1] >= below
         if over or not rate.converged:
             bound = f"; it is not shown to be below {below:g}" if over else ""
             problems.append(
-                "\n".join([f"{rates.title(rate)}: {rates.headline(rate)}{bound}", *rows])
+                "\n".join([f"{phrases.title(rate)}: {rates.headline(rate)}{bound}", *rows])
             )
     problems += [rates.comparison_text(c) for c in results.comparisons if c.interval[0] > 1]
     if results.rates[1:] and not (problems or results.comparisons) and results.rates[-1].rate:

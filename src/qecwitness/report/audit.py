@@ -12,7 +12,7 @@ _LONGEST_INLINE = 20  # characters of an item that shares its line
 
 def print_audit(audit: Audit) -> None:
     verdict = f"{audit.status}: " if audit.status else ""
-    say(f"{audit.target}: {verdict}{_headline(audit)}", STYLES.get(audit.status, "bold"))
+    say(f"{verdict}{audit.target}: {_headline(audit)}", STYLES.get(audit.status, "bold"))
     rows = []
     if audit.fault:
         rows.append(("fault", "\n".join(map(_atom_line, audit.fault, audit.where))))

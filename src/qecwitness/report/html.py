@@ -1,27 +1,22 @@
 """One self-contained HTML page for any results. It has no scripts, and loads nothing."""
 
+import itertools
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-import stim
 
-from qecwitness.decoders.witness import atoms_of, read_case
 from qecwitness.files import check_replaceable, write_atomically
-from qecwitness.model.circuits import compacted
-from qecwitness.model.locations import explain
-from qecwitness.model.target import parse_stim
 from qecwitness.rates.results import Rate, Rates
-from qecwitness.report import drawing, phrases, rates
+from qecwitness.report import phrases, rates, summary
+from qecwitness.report.cards import card_of
 from qecwitness.report.plot import plot_rates
-from qecwitness.search.results import Finding, Results, Run
-from qecwitness.search.witness import Witness, load_witness
+from qecwitness.report.problems import problems_of
+from qecwitness.search.results import Results, Run
 
-_LONGEST_LINK = 2_000_000  # what Chromium will open
-_MOST_LINKED_MEASUREMENTS = 20_000  # the link of a larger circuit would be too long anyway
-_WEIGHTS_SHOWN = 12  # heavier ones share a row
+_WEIGHTS_SHOWN = 8  # heavier ones share a row
+_MOST_OPEN = 3  # a page with more problems, runs or rates folds each one to a line
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("qecwitness.report", "."),
@@ -30,33 +25,28 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-
-
-@dataclass
-class _Card:
-    run: Run
-    finding: Finding
-    picture: drawing.Drawing | None = None
-    crumble: str | None = None
+_TEMPLATES.globals |= {"phrases": phrases, "card_of": card_of, "most_open": _MOST_OPEN}
 
 
 def write_html(results: Results | Run | Rates | Rate, path: str | os.PathLike[str]) -> None:
-    """A finding gets a drawing and a Crumble link if its witness was written to a file."""
+    """The page opens with the status and a row for each problem, which links to its details."""
     check_report_path(Path(path))
     if isinstance(results, Rates | Rate):
         estimates = Rates(rates=[results]) if isinstance(results, Rate) else results
         page = _TEMPLATES.get_template("rates.html.jinja").render(
-            results=estimates, plot=plot_rates(estimates.rates), words=rates, phrases=phrases
+            results=estimates, plot=plot_rates(estimates.rates), words=rates
         )
     else:
         results = Results(runs=[results]) if isinstance(results, Run) else results
+        problems = problems_of(results.runs)
+        numbers = {id(f): n for n, problem in enumerate(problems, 1) for f in problem.findings}
         page = _TEMPLATES.get_template("report.html.jinja").render(
             results=results,
-            runs=results.runs,
-            cards=[_card(run, finding) for run in results.runs for finding in run.findings],
-            phrases=phrases,
+            problems=problems,
+            problem_number=lambda finding: numbers[id(finding)],
+            folder=_shared_folder(results.runs),
+            summary=summary,
             weight_rows=_weight_rows,
-            width=drawing.WIDTH,
         )
     write_atomically(Path(path), page.encode(errors="backslashreplace"))
 
@@ -66,39 +56,11 @@ def check_report_path(path: Path) -> None:
     check_replaceable(path, rb"(?s)<!doctype html>.*<title>qecwitness: ")
 
 
-def _card(run: Run, finding: Finding) -> _Card:
-    card = _Card(run, finding)
-    if not finding.witness or not finding.fault:
-        return card
-    path = Path(finding.witness)
-    witness = load_witness(path)
-    if witness.subject == "pipeline":
-        card.picture = _pipeline_picture(witness)
-    if witness.subject != "decoder":
-        return card
-    case, atoms = read_case(witness, path), atoms_of(witness)
-    dem = parse_stim(case.models[case.tested_model], ".dem", str(path))
-    circuit = parse_stim(case.circuit, ".stim", str(path)) if case.circuit else None
-    card.picture = drawing.on_lattice(dem, circuit, witness) or drawing.as_graph(
-        {str(atom): [f"D{d}" for d in atom.detectors] for atom in atoms},
-        [f"D{d}" for d in witness.syndrome],
-    )
-    if circuit is not None and circuit.num_measurements <= _MOST_LINKED_MEASUREMENTS:
-        circuit = compacted(circuit)[0].flattened()  # Stim drops marks inside a REPEAT block
-        link = circuit.to_crumble_url(mark={1: list(filter(None, explain(circuit, atoms)))})
-        card.crumble = link if len(link) <= _LONGEST_LINK else None
-    return card
-
-
-def _pipeline_picture(witness: Witness) -> drawing.Drawing:
-    checks = [stim.PauliString(check) for check in witness.case.get("checks", ())]
-    touches = {}
-    for atom in witness.fault:
-        error = stim.PauliString(f"{atom['pauli']}{atom['qubit']}" if "qubit" in atom else "")
-        flipped = [f"check {i}" for i, check in enumerate(checks) if not check.commutes(error)]
-        flipped += [f"check {atom['check']}"] if "check" in atom else []
-        touches[phrases.atom_text(atom)] = flipped
-    return drawing.as_graph(touches, [f"check {index}" for index in witness.syndrome])
+def _shared_folder(runs: list[Run]) -> str:
+    """What all targets' paths start with, as it was typed and with its slash."""
+    levels = zip(*(run.target.split("/")[:-1] for run in runs), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, levels)
+    return "".join(f"{names[0]}/" for names in shared)
 
 
 def _weight_rows(run: Run) -> list[tuple[str, int, int, float]]:

@@ -3,7 +3,7 @@
 from html import escape
 
 from qecwitness.model.failures import Failure
-from qecwitness.report import phrases
+from qecwitness.report import phrases, summary
 from qecwitness.search.results import Results, Run
 
 
@@ -11,13 +11,13 @@ def as_html(shown: Failure | Run | Results) -> str:
     if isinstance(shown, Failure):
         return _table(f"{shown.kind}: {shown.message}", phrases.failure_rows(shown))
     if isinstance(shown, Run):
-        summary = _table(
-            f"{phrases.title(shown)}: {phrases.headline(shown)}", phrases.summary_rows(shown)
-        )
-        return summary + "".join(map(as_html, shown.findings))
-    rows = [(phrases.title(run), phrases.headline(run)) for run in shown.runs]
+        rows = [("", sentence) for sentence in summary.sentences(shown)]
+        table = _table(f"{shown.status}: {summary.headline(shown)}", rows)
+        return table + "".join(map(as_html, shown.findings))
+    rows = [(str(run.status), summary.headline(run)) for run in shown.runs]
     findings = (finding for run in shown.runs for finding in run.findings)
-    return _table(phrases.overall(shown), rows) + "".join(map(as_html, findings))
+    table = _table(f"{shown.status}: {summary.overall(shown)}", rows)
+    return table + "".join(map(as_html, findings))
 
 
 def _table(title: str, rows: list[tuple[str, str]]) -> str:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from qecwitness.rates.results import Rate
+from qecwitness.report.phrases import names
 
-_WIDTH, _HEIGHT, _LEFT, _MARGIN = 640, 380, 56, 28
+_WIDTH, _HEIGHT, _LEFT, _MARGIN = 400, 290, 48, 22  # a phone shows this at nearly full size
 _MOST_TICKS = 8  # more labels would overlap
+_TICK_ROOM = 60  # for a label such as 0.00125
 
 
 class Curve(NamedTuple):
@@ -32,9 +34,7 @@ def plot_rates(rates: list[Rate]) -> Plot | None:
     series = defaultdict(list)
     for rate in rates:
         if rate.rate and rate.interval:
-            series[f"{rate.target} with {rate.subject}"].append(
-                (rate.scale, rate.rate, *rate.interval)
-            )
+            series[names(rate)].append((rate.scale, rate.rate, *rate.interval))
     points = [point for some in series.values() for point in some]
     if len(points) < 2:
         return None
@@ -44,11 +44,11 @@ def plot_rates(rates: list[Rate]) -> Plot | None:
 
     def x(scale: float) -> float:
         part = math.log(scale / scales[0]) / math.log(scales[-1] / scales[0]) if scales[1:] else 0.5
-        return round(_LEFT + _MARGIN + part * (_WIDTH - _LEFT - 2 * _MARGIN), 1)
+        return round(_LEFT + _MARGIN + part * (_WIDTH - _LEFT - 2.4 * _MARGIN), 1)
 
     def y(rate: float) -> float:
         part = min(1, (high - math.log10(rate)) / (high - low))
-        return round(_MARGIN / 2 + part * (_HEIGHT - 1.5 * _MARGIN), 1)
+        return round(_MARGIN / 2 + part * (_HEIGHT - 2 * _MARGIN), 1)
 
     curves = [
         # Steps of the golden angle keep any number of hues apart.
@@ -60,5 +60,7 @@ def plot_rates(rates: list[Rate]) -> Plot | None:
         for n, (label, some) in enumerate(series.items())
     ]
     powers = range(high, low - 1, -math.ceil((high - low) / _MOST_TICKS))
-    shown = scales[:: math.ceil(len(scales) / _MOST_TICKS)]
+    shown = scales[:1]
+    for scale in scales:
+        shown += [scale] * (x(scale) - x(shown[-1]) >= _TICK_ROOM)
     return Plot(curves, [(f"{s:g}", x(s)) for s in shown], [(f"1e{p}", y(10.0**p)) for p in powers])

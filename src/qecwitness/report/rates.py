@@ -1,6 +1,7 @@
 """Rates in words, for the terminal and for the HTML report."""
 
-from qecwitness.rates.results import Rate, Rates, Ratio
+from qecwitness.model.failures import Status
+from qecwitness.rates.results import Cost, Rate, Rates, Ratio
 from qecwitness.report import phrases
 from qecwitness.report.console import STYLES, print_rows, print_table, say
 from qecwitness.report.terminal import print_failure
@@ -13,26 +14,28 @@ _METHODS = {
     "annealing": "population annealing",
     "faults": "sampling at stronger noise, reweighted",
 }
-TABLE_HEADERS = ["target", "decoder", "scale", "distance", "rate", "95% interval", "converged"]
+_OUTCOMES = {"passed": "converged", "inconclusive": "not converged"}
 
 
-def title(rate: Rate) -> str:
-    if rate.subject == rate.target:
-        return rate.target + f" at noise {rate.noise or 0:g}" * bool(rate.noise)
-    return f"{rate.target} with {rate.subject}" + f" at {rate.scale:g} times the noise" * (
-        rate.scale != 1
-    )
+def outcome(status: Status) -> str:
+    """A rate does not pass, however low it is."""
+    return _OUTCOMES.get(status, status)
+
+
+def overall(results: Rates) -> str:
+    """What follows the outcome, such as "4 rates (3 converged, 1 not converged)"."""
+    return phrases.tallied("rate", [outcome(rate.status) for rate in results.rates])
 
 
 def headline(rate: Rate) -> str:
     if rate.rate is None or rate.interval is None:
         return "no rate"
-    return f"{rate.rate:.3g} per shot, 95% from {_range(rate.interval)}" + ", not converged" * (
-        not rate.converged
-    )
+    figures = f"{rate.rate:.3g} per shot, 95% from {_range(rate.interval)}"
+    return figures + ", not converged" * (not rate.converged)
 
 
-def rate_rows(rate: Rate) -> list[tuple[str, str]]:
+def rate_rows(rate: Rate, *, with_shares: bool = True) -> list[tuple[str, str]]:
+    """A page draws the `shares` as bars, and leaves them out here."""
     rows = [
         (label, text) for label, text in (("missing", rate.missing), ("reason", rate.error)) if text
     ]
@@ -46,9 +49,6 @@ def rate_rows(rate: Rate) -> list[tuple[str, str]]:
         rows.append(("leading term", f"{rate.leading_coefficient:.3g} p^{rate.leading_order}"))
         threshold = rate.pseudo_threshold
         rows.append(("pseudo-threshold", f"{threshold:.2g}" if threshold else "none found"))
-    if rate.by_weight:
-        common = sorted(sorted(rate.by_weight, key=lambda w: -rate.by_weight[w])[:_MOST_SHOWN])
-        rows.append(("fault weights", ", ".join(f"{w}: {rate.by_weight[w]:.0%}" for w in common)))
     if rate.unseen is not None:
         weight = rate.exhaustive_weight
         rows.append(
@@ -59,26 +59,43 @@ def rate_rows(rate: Rate) -> list[tuple[str, str]]:
             )
         )
     for cost in rate.costs:
-        which = ", ".join(cost.witnesses) or "this"
-        change = f"would lower the rate from {rate.rate:.3g} to {cost.if_fixed:.3g}"
-        rows.append((cost.kind, f"Fixing {which} {change}."))
-    for by, groups in rate.error_budget.items():
-        largest = list(groups.items())[:_MOST_SHOWN]
-        rows.append((f"budget by {by}", ", ".join(f"{name}: {part:.2f}" for name, part in largest)))
+        rows.append((cost.kind, cost_text(rate, cost, ", ".join(cost.witnesses) or "this")))
+    for label, parts in shares(rate).items() if with_shares else ():
+        rows.append((label, ", ".join(f"{name}: {text}" for name, _, text in parts)))
     return rows + [("note", note) for note in rate.notes]
 
 
-def table_row(rate: Rate) -> list[str]:
-    figures = ["", ""] if rate.interval is None else [f"{rate.rate:.3g}", _range(rate.interval)]
-    converged = {"passed": "yes", "inconclusive": "no"}.get(rate.status, rate.status)
-    return [
-        rate.target,
-        rate.subject,
-        f"{rate.scale:g}",
-        str(rate.distance or ""),
-        *figures,
-        converged,
+def cost_text(rate: Rate, cost: Cost, what: str) -> str:
+    return f"Fixing {what} would lower the rate from {rate.rate:.3g} to {cost.if_fixed:.3g}."
+
+
+def shares(rate: Rate) -> dict[str, list[tuple[str, float, str]]]:
+    """The largest parts of each split of the rate: a name, a size, and that size as text."""
+    common = sorted(sorted(rate.by_weight, key=lambda w: -rate.by_weight[w])[:_MOST_SHOWN])
+    splits = {
+        "fault weights": [(str(w), rate.by_weight[w], f"{rate.by_weight[w]:.0%}") for w in common]
+    }
+    for by, groups in rate.error_budget.items():
+        largest = list(groups.items())[:_MOST_SHOWN]
+        splits[f"budget by {by}"] = [(name, part, f"{part:.2f}") for name, part in largest]
+    return {label: parts for label, parts in splits.items() if parts}
+
+
+def table(results: Rates) -> tuple[list[str], list[list[str]]]:
+    """The headers and rows, without the columns that no rate fills."""
+    rows = [
+        {
+            "target": rate.target,
+            "decoder": rate.subject * (rate.subject != rate.target),
+            "noise": f"{rate.noise:g}" if rate.noise else f"x{rate.scale:g}",
+            "distance": str(rate.distance or ""),
+            "rate": "" if rate.rate is None else f"{rate.rate:.3g}",
+            "95% interval": _range(rate.interval) if rate.interval else "",
+            "result": outcome(rate.status),
+        }
+        for rate in results.rates
     ]
+    return phrases.filled_columns(rows)
 
 
 def conclusions(results: Rates) -> list[str]:
@@ -100,14 +117,17 @@ def comparison_text(found: Ratio) -> str:
 
 
 def print_rates(results: Rates) -> None:
-    for rate in results.rates:
-        for finding in rate.findings:
-            print_failure(finding, title(rate))
-        say(f"{title(rate)}: {headline(rate)}", "bold" if rate.converged else STYLES[rate.status])
-        print_rows(rate_rows(rate))
-    if results.rates[1:]:
+    if several := bool(results.rates[1:]):
+        say(f"{outcome(results.status)}: {overall(results)}", STYLES[results.status])
         say("")
-        print_table(TABLE_HEADERS, list(map(table_row, results.rates)))
+    for rate in results.rates:
+        say(f"{outcome(rate.status)}: {phrases.title(rate)}", STYLES[rate.status])
+        print_rows([("rate", headline(rate))] * (rate.rate is not None) + rate_rows(rate))
+        for finding in rate.findings:
+            print_failure(finding, phrases.title(rate))
+    if several:
+        say("")
+        print_table(*table(results))
     for sentence in conclusions(results):
         say(sentence)
 

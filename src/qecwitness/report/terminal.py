@@ -1,54 +1,75 @@
 """Findings and summaries for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from qecwitness.model.failures import Failure
-from qecwitness.report import phrases
+from qecwitness.report import phrases, summary
 from qecwitness.report.console import STYLES, make_console, plain, print_rows, print_table, say
+from qecwitness.report.problems import decoder_case, models_of, problems_of, witness_of
 from qecwitness.search.results import Results, Run
 from qecwitness.search.witness import Witness
 
+_MOST_PASSES_LISTED = 12  # more would push the runs that matter off the screen
+_MOST_MODEL_LINES = 12  # a longer model is left to the witness and the HTML report
 
-def print_failure(failure: Failure, title: str) -> None:
+
+def print_failure(failure: Failure, title: str, more: Sequence[tuple[str, str]] = ()) -> None:
+    say("")
     say(f"{failure.kind} in {title}", "bold red")
     say(f"  {failure.message}")
-    print_rows(phrases.failure_rows(failure))
-    say("")
+    print_rows([*more, *phrases.failure_rows(failure)])
 
 
-def print_run(run: Run) -> None:
-    title = phrases.title(run)
-    for finding in run.findings:
-        print_failure(finding, title)
-    say(f"{title}: {phrases.headline(run)}", STYLES.get(run.status, "bold"))
-    print_rows(phrases.summary_rows(run))
-
-
-def print_results(results: Results) -> None:
-    """One run in full; or many runs' findings, and then a line for each run."""
+def print_results(results: Results, *, verbose: bool = False) -> None:
+    """The status first, then what was shown, then each problem."""
     runs = results.runs
     if len(runs) == 1:
-        print_run(runs[0])
+        say(f"{runs[0].status}: {summary.headline(runs[0])}", STYLES.get(runs[0].status, "bold"))
+        _print_summary(runs[0], verbose)
+    else:
+        say(f"{results.status}: {summary.overall(results)}", STYLES[results.status])
+        _print_runs(runs, verbose)
+    for problem in problems_of(runs):
+        case = decoder_case(problem.finding, witness_of(problem.finding))
+        models = models_of(case, _MOST_MODEL_LINES)
+        others = [("also in", ", ".join(run.target for run in problem.runs[1:]))]
+        more = [*others * bool(problem.runs[1:]), *models]
+        print_failure(problem.finding, phrases.title(problem.runs[0]), more)
+    if len(runs) > 1:  # by now the first line may have left the screen
+        say("")
+        say(f"{results.status}: {summary.overall(results)}", STYLES[results.status])
+
+
+def _print_summary(run: Run, verbose: bool) -> None:
+    for sentence in summary.sentences(run):
+        say(f"  {sentence}")
+    if verbose:
+        covered = [(layer, f"{a:,} of {b:,}") for layer, (a, b) in run.coverage.items()]
+        print_rows([("coverage", f"{layer}: {text}") for layer, text in covered])
+        print_rows([("counted", f"{label}: {number:,}") for label, number in run.counts.items()])
+
+
+def _print_runs(runs: list[Run], verbose: bool) -> None:
+    if verbose:
+        for run in runs:
+            say("")
+            say(f"{run.status}: {summary.headline(run)}", STYLES.get(run.status, "bold"))
+            _print_summary(run, verbose)
         return
-    shown = set()
+    passed = [run for run in runs if run.status == "passed"]
+    folded = len(passed) > _MOST_PASSES_LISTED
+    if listed := [run for run in runs if not (folded and run.status == "passed")]:
+        say("")
+        print_table(*summary.table(listed))
+    if folded:
+        say(f" {summary.passes(passed)} --verbose lists them.")
     for run in runs:
-        for finding in run.findings:
-            problem = (run.subject, finding.message if finding.cause else id(finding))
-            if problem not in shown:
-                shown.add(problem)
-                print_failure(finding, phrases.title(run))
-    print_table(phrases.TABLE_HEADERS, [phrases.table_row(run) for run in runs])
-    for run in runs:
-        accepted = map(": ".join, phrases.baseline_rows(run))
-        for remark in filter(
-            None, [run.error, run.unsupported, run.missing, *accepted, *run.notes]
-        ):
-            say(f"{run.target}: {remark}", "dim")
-    say(phrases.overall(results), STYLES[results.status])
+        for remark in summary.remarks(run):
+            say(f" {phrases.title(run)}: {remark}", "dim")
 
 
 class ProgressBar:

@@ -18,6 +18,8 @@ from qecwitness.search.units import Outcome, Suspect, Unit
 EXCUSED = "wrong answers inside the promise that were not avoidable"
 UNDECIDED = "wrong or differing answers left undecided"
 UPHELD = "upheld"
+TOO_SLOW = "heavy faults too slow to wait for"
+NOT_COMPARED = "inputs that the reference decoder failed on"
 
 # Once a unit has shown a problem, further proofs only refine a count, so they are charged more.
 _COUNTING_SURCHARGE = 20
@@ -45,7 +47,7 @@ class Review:
         self.wrong = self.differing = np.zeros(len(faults), bool)
         self.decided = self.recovered = replies.answered
         self.settled = replies.concluded
-        self.outcome.counts["heavy faults too slow to wait for"] = replies.too_slow
+        self.outcome.counts[TOO_SLOW] = replies.too_slow
         ended: dict[Problem, dict[int, list[Calls]]] = defaultdict(dict)
         for shot, error, batch in replies.endings:
             ended[error.problem][shot] = [batch.calls(shot)]
