@@ -45,7 +45,7 @@ _Step = Annotated[int, msgspec.Meta(ge=0, lt=CALL // STEP)]
 
 
 class GadgetCase(Struct, kw_only=True):
-    """The `case` of a gadget's witness; docs/gadgets.md describes each field."""
+    """The `case` of a gadget's witness; docs/formats.md describes each field."""
 
     gadget: str | None
     label: str

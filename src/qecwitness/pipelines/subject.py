@@ -48,7 +48,7 @@ _Atoms = list[dict[str, int | str]]
 
 
 class PipelineCase(Struct, kw_only=True):
-    """The `case` of a pipeline's witness; docs/pipelines.md describes each field."""
+    """The `case` of a pipeline's witness; docs/formats.md describes each field."""
 
     pipeline: str | None
     label: str

@@ -63,7 +63,7 @@ def _checked(run: Run) -> str:
     if _is_complete(run):
         return f"{every}."
     if run.exhaustive_weight < 1:
-        return "" if run.missing else "Not every single fault was checked."
+        return "" if run.missing else "The search ended before it had checked every single fault."
     # A finding may end the search before any heavier fault is drawn.
     rest = "but not every heavier one" if run.findings else "and heavier ones were only sampled"
     return f"{every}, {rest}."
