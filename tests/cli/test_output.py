@@ -78,6 +78,15 @@ def test_a_full_disk_is_one_error_line(form, folder):
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
 
 
+def test_a_reader_that_leaves_early_changes_no_status_and_loses_no_report(folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = ["test", "chain.dem", "--decoder", "vacuous", "--html", "r.html", *QUICK]
+    done = run(folder, *arguments, stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr, (folder / "r.html").exists()) == (1, b"", True)
+
+
 def test_a_bug_of_ours_exits_4(folder):
     done = run(folder, "distance", "chain.dem", before="import numpy\ndel numpy.bincount")
     assert done.returncode == 4

@@ -88,6 +88,11 @@ def test_a_conformance_finding_shows_its_model(printed):
     assert "error(0.01) D0 L0" in printed(run)
 
 
+def test_a_table_names_a_shared_folder_once(printed):
+    text = printed(*(replace(PASSED, target=f"all/d/{name}") for name in ("a/x.stim", "ab/x.stim")))
+    assert text.count("all/d/") == 1 and " a/x.stim" in text and " ab/x.stim" in text
+
+
 def test_rates_and_mutations_start_with_their_status(capsys):
     rate = Rate(target="a", subject="b", scale=1, rate=0.1, interval=(0, 1), method="paths")
     print_rates(Rates(rates=[rate, replace(rate, converged=True)]))

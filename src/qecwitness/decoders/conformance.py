@@ -1,5 +1,6 @@
 """Tests a decoder on the built-in suite of models."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -37,7 +38,7 @@ def run_conformance(
             replays=options.replays or _REPLAYS_PER_MODEL,
             overtime=options.may_overrun,
             # Most decoders finish a model well inside its time, so each may have twice its part.
-            seconds=min(2 * budget * pool.width / len(suite), budget, 1e9),
+            seconds=budget * min(2 * pool.width / len(suite), 1) if budget < math.inf else None,
             workers=1,
             out=None,
         )

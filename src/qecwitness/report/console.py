@@ -49,7 +49,9 @@ def write(text: str) -> None:
     except OSError as error:
         # Python would try again as it exits, and change the exit status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise InputError(f"Cannot write the output: {error.strerror}.") from None
+        # A reader such as `head -1` has what it wanted, and the status and the report still count.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def complain(text: str) -> None:

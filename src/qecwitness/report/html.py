@@ -1,6 +1,5 @@
 """One self-contained HTML page for any results. It has no scripts, and loads nothing."""
 
-import itertools
 import math
 import os
 from pathlib import Path
@@ -44,7 +43,6 @@ def write_html(results: Results | Run | Rates | Rate, path: str | os.PathLike[st
             results=results,
             problems=problems,
             problem_number=lambda finding: numbers[id(finding)],
-            folder=_shared_folder(results.runs),
             summary=summary,
             weight_rows=_weight_rows,
         )
@@ -54,13 +52,6 @@ def write_html(results: Results | Run | Rates | Rate, path: str | os.PathLike[st
 def check_report_path(path: Path) -> None:
     """A report replaces only an earlier report."""
     check_replaceable(path, rb"(?s)<!doctype html>.*<title>qecwitness: ")
-
-
-def _shared_folder(runs: list[Run]) -> str:
-    """What all targets' paths start with, as it was typed and with its slash."""
-    levels = zip(*(run.target.split("/")[:-1] for run in runs), strict=False)
-    shared = itertools.takewhile(lambda names: len(set(names)) == 1, levels)
-    return "".join(f"{names[0]}/" for names in shared)
 
 
 def _weight_rows(run: Run) -> list[tuple[str, int, int, float]]:

@@ -1,5 +1,7 @@
 """What a run showed, in sentences that the terminal and the HTML report share."""
 
+import itertools
+
 from qecwitness.report.phrases import count, filled_columns, tallied, title
 from qecwitness.search.results import Results, Run
 from qecwitness.search.review import NOT_COMPARED, TOO_SLOW, UNDECIDED
@@ -111,11 +113,19 @@ def passes(runs: list[Run]) -> str:
     return f"{count(len(runs), 'run')} passed; in {sampled:,}, heavier faults were only sampled."
 
 
+def shared_folder(runs: list[Run]) -> str:
+    """What all targets' paths start with, as it was typed and with its slash."""
+    levels = zip(*(run.target.split("/")[:-1] for run in runs), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, levels)
+    return "".join(f"{names[0]}/" for names in shared)
+
+
 def table(runs: list[Run]) -> tuple[list[str], list[list[str]]]:
+    folder = shared_folder(runs)
     rows = [
         {
             "result": str(run.status),
-            "target": run.target,
+            f"target in {folder}" if folder else "target": run.target.removeprefix(folder),
             "decoder": run.subject * (run.subject != run.target),
             "faults checked": checked_weights(run),
             "findings": ", ".join(finding.kind for finding in run.findings),
