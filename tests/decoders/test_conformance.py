@@ -47,9 +47,10 @@ def test_a_sound_decoder_passes_and_its_refusals_are_unsupported():
     assert [run.target for run in results.runs if run.unsupported] == ["colour-d3", "steane"]
     assert {run.status for run in results.runs} == {"passed", "unsupported"}
     assert results.exit_status == 0
-    colour = next(
-        run for run in qw.conformance("vacuous", replays=5).runs if "colour" in run.target
-    )
+    hurried = qw.conformance("vacuous", replays=5).runs
+    advice = [run.missing for run in hurried if run.missing]
+    assert advice and not any("--seconds" in text for text in advice)
+    colour = next(run for run in hurried if "colour" in run.target)
     assert (colour.distance, colour.promise) == (3, 1)
 
 
