@@ -13,6 +13,7 @@ from qecwitness.decoders.conformance_models import conformance_models
 from qecwitness.decoders.process import DEFAULT_DECODER, SeveralDecoders, decoder_programs
 from qecwitness.decoders.witness import is_about
 from qecwitness.errors import InconclusiveError, InputError, StaleWitnessError
+from qecwitness.gadgets.process import QASM_SUFFIXES
 from qecwitness.model.failures import Failure
 from qecwitness.model.target import Target, load_target
 from qecwitness.options import DEFAULT_SECONDS, Options
@@ -46,12 +47,7 @@ def assert_correct(target: Any = None, decoder: object = None, **options: Any) -
         target = None if target is None else load_target(target, **chosen.loading)
     while subjects:
         subject = subjects.pop(0)
-        label = getattr(
-            subject,
-            "label",
-            subject if isinstance(subject, str) else getattr(subject, "kind", "circuit"),
-        )
-        folder = Path(chosen.out or _default_folder(sys._getframe(1), label))
+        folder = Path(chosen.out or _default_folder(sys._getframe(1), _label(subject)))
         here: dict[str, Any] = options | {"out": folder}
         try:
             # With a baseline, the search decides what is new.
@@ -110,6 +106,15 @@ def _complaints(results: Results) -> Iterator[str]:
             yield f"{phrases.title(run)}: {run.status}\n  {reason}"
 
 
+def _label(subject: object) -> str:
+    """Users commit folders with these names, so a change would orphan their witnesses."""
+    if isinstance(subject, str):
+        return subject
+    if isinstance(subject, os.PathLike):
+        return "circuit" if Path(subject).suffix.lower() in QASM_SUFFIXES else "pipeline"
+    return str(getattr(subject, "label", getattr(subject, "kind", "circuit")))
+
+
 def _default_folder(caller: Any, label: str) -> Path:
     file = Path(caller.f_code.co_filename)
     running = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0].partition("::")[2]
@@ -148,13 +153,13 @@ def assert_rate(
     results = compare([target], decoders, scales=[scale], **options)
     problems = []
     for rate in results.rates:
-        problems += [_explain(finding, rates.title(rate)) for finding in rate.findings]
+        problems += [_explain(finding, phrases.title(rate)) for finding in rate.findings]
         rows = ["".join(row) for row in aligned(rates.rate_rows(rate))]
         over = rate is results.rates[-1] and below and rate.interval and rate.interval[1] >= below
         if over or not rate.converged:
             bound = f"; it is not shown to be below {below:g}" if over else ""
             problems.append(
-                "\n".join([f"{rates.title(rate)}: {rates.headline(rate)}{bound}", *rows])
+                "\n".join([f"{phrases.title(rate)}: {rates.headline(rate)}{bound}", *rows])
             )
     problems += [rates.comparison_text(c) for c in results.comparisons if c.interval[0] > 1]
     if results.rates[1:] and not (problems or results.comparisons) and results.rates[-1].rate:
