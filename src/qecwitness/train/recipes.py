@@ -102,11 +102,11 @@ _LARGE_LEVEL = {
     # Left to work out the net parities itself, the model makes twice the errors in a given time.
     "prompt_style": "parity",
 }
-_RECURRENT = {"batch_size": 1024, "learning_rate": 1e-2, "layers": 2}
-_TRAINED_RECURRENT = {"batch_size": 1024, "learning_rate": 1e-3}
+_RECURRENT = {"batch_size": 1024, "learning_rate": 1e-2}
+_TRAINED_RECURRENT = {"batch_size": 1024, "learning_rate": 5e-4}
 # Multiplications in the forward passes of a default run, which two cores do in about 20 minutes.
-_RECURRENT_WORK = 1.6e13
-_MOST_RECURRENT_STEPS = 12_000  # a small code has learned all it can by then
+_RECURRENT_WORK = 1.8e13
+_MOST_RECURRENT_STEPS = 8000  # a small code has learned nearly all it can by then
 _TRAINED_SMALL: _Defaults = {
     "sft": {"steps": 1000, "learning_rate": 5e-4},
     "grpo": NEW_SMALL["grpo"] | {"learning_rate": 2e-4},
@@ -226,10 +226,15 @@ def _recurrent_defaults(level: "Level") -> dict[str, Any]:
     from qecwitness.train.layout import layout_of
 
     layout = layout_of(level)
-    width = 96 if layout.num_places <= 12 else 192
-    work = layout.num_rounds * width * (7 * width + 9 * layout.num_places)
+    width, layers = (96, 2) if layout.num_places <= 12 else (160, 3)
+    # For each round and unit: the layers, the inputs and errors, and work that is no product.
+    work = layout.num_rounds * width * ((3 * layers + 1) * width + 9 * layout.num_places + 400)
     steps = min(_RECURRENT_WORK / (work * _RECURRENT["batch_size"]), _MOST_RECURRENT_STEPS)
-    return _RECURRENT | {"width": width, "steps": max(1, int(float(f"{steps:.2g}")))}
+    return _RECURRENT | {
+        "width": width,
+        "layers": layers,
+        "steps": max(1, int(float(f"{steps:.2g}"))),
+    }
 
 
 def _check_ranges(recipe: Recipe) -> None:

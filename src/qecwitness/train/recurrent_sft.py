@@ -29,8 +29,8 @@ _POOL_EXAMPLES = 1 << 12  # spreads the cost of drawing over several steps
 _WRITTEN_SHARE = 1 / 8  # spelling out an answer is soon learned, and is dearer than its class
 _ERRORS_WEIGHT = 0.1  # the hidden errors teach more at first than the one bit that matters
 _LASTING_HINTS = 0.05  # what is left of that weight at the end
-_RECORDED_SHARE = 1 / 2  # simulated shots go on beside the few recorded ones
-_ADDED_NOISE = 0.1  # times the level's own; it keeps a recorded shot from being learned by heart
+_RECORDED_SHARE = 7 / 8  # simulated shots go on beside the few recorded ones
+_ADDED_NOISE = 0.45  # times the level's own; it keeps a recorded shot from being learned by heart
 _IGNORED = -100
 
 _Bits = NDArray[np.uint8]

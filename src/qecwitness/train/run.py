@@ -29,7 +29,7 @@ from qecwitness.train.recorded import RecordedSplit
 from qecwitness.train.schedule import LevelSchedule
 
 _PURPOSES = ("training", "promotion", "held out", "recorded")
-_RECORDED_RATE = 0.1  # of a new model's peak; a trained one has a lower peak already
+_RECORDED_RATE = 0.05  # of a new model's peak; a trained one has a lower peak already
 
 
 @dataclass
