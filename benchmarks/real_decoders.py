@@ -1,4 +1,4 @@
-"""Four released decoders, for one campaign over a folder of circuits.
+"""Released decoders, for a campaign over a folder of circuits and as rivals of a policy.
 
 Each declines the models that it is not meant for. docs/benchmarks.md has the command.
 """
@@ -65,3 +65,9 @@ def chromobius(dem):
     if not _has_colours(dem):
         raise UnsupportedModelError("Chromobius needs each detector's colour and basis.")
     return chromobius.sinter_decoders()["chromobius"].compile_decoder_for_dem(dem=dem)
+
+
+def belief_matching(dem):
+    import beliefmatching
+
+    return beliefmatching.BeliefMatching(dem).decode

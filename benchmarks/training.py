@@ -2,20 +2,25 @@
 
     python benchmarks/training.py PART... --out FOLDER
 
-The parts are l2, grpo, loop, l3 and pretrained. Finished runs in FOLDER are measured and not
-trained again. The exit status is 1 if a target is missed.
+The parts are l2, grpo, loop, l3, colour, sycamore and pretrained. Finished runs in FOLDER are measured and not
+trained again. `colour` needs --circuits and a --python with Chromobius and Tesseract. `sycamore`
+needs --sycamore, whose folders each hold fitted.dem, {train,test}_detectors.b8,
+{train,test}_observables.01 and test_tensor_network.01, and a --python with beliefmatching.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 import qecwitness
-from qecwitness.gym import Sampler, load_level, open_policy, score_shots
+from qecwitness.gym import Sampler, load_level, open_policy, read_recorded, score_shots
 from qecwitness.gym.evaluation import evaluate
 from qecwitness.gym.policies import BASELINES
+from qecwitness.gym.recorded import read_flips
 from qecwitness.policy import load_policy
 from qecwitness.train import train
 from qecwitness.train.folder import read_progress
@@ -23,6 +28,7 @@ from qecwitness.train.logs import METRICS_FILE, read_records
 
 L2, L3 = "L2_target", "L3_stretch"
 SHOTS, SEED = 1_000_000, 2027
+PEERS = Path(__file__).with_name("real_decoders.py")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -40,11 +46,11 @@ def check(target, met):
 
 def against_matching(result):
     print(f"{result.level}: {result.logical_error_rate:.4%}, 95% interval {result.interval}")
-    print(result.channels)
+    print(result.channels, f"{1e6 * result.seconds_per_shot:.1f} us a shot")
     for name, rival in result.versus.items():
         print(
             f"  {name}: {rival.logical_error_rate:.4%}; won {rival.won}, lost {rival.lost}, "
-            f"p = {rival.p_value:.2g}"
+            f"p = {rival.p_value:.2g}; {1e6 * (rival.seconds_per_shot or 0):.1f} us a shot"
         )
 
 
@@ -129,9 +135,54 @@ def l3(out):
     against_matching(result)
     target = result.versus["pymatching"].logical_error_rate
     return [
-        check("at most an hour", read_progress(folder).seconds <= 3600),
+        check("at most 30 minutes", read_progress(folder).seconds <= 1800),
         check("PyMatching's rate at L3", result.logical_error_rate <= target),
     ]
+
+
+def beside_peers(folder, python, names, **options):
+    policy, versus = load_policy(folder), options.pop("versus", {})
+    with ExitStack() as stack:
+        for name in names:
+            peer = open_policy(f"{PEERS}:{name}", policy.level, python=python)
+            versus[name] = stack.enter_context(peer)
+        result = evaluate(policy, policy.level, versus=versus, **options)
+    against_matching(result)
+    return result
+
+
+def colour(out, circuits, python):
+    folder = run("sft", out / "colour", circuits / "color_superdense_z_d3_si1000_p0.001.stim")
+    result = beside_peers(folder, python, ["chromobius"], episodes=SHOTS, seed=SEED)
+    print(result.optimum)
+    beside_peers(folder, python, ["tesseract"], episodes=SHOTS // 10, seed=SEED, exact_syndromes=0)
+    rival = result.versus["chromobius"]
+    return [
+        check("at most 30 minutes", read_progress(folder).seconds <= 1800),
+        check("beats Chromobius at p < 0.001", rival.won > rival.lost and rival.p_value < 1e-3),
+    ]
+
+
+def sycamore(out, shots, python):
+    met = []
+    # The authors' published rates of belief matching at d=3, and of correlated matching at d=5.
+    for name, published in [("d3_r5", 0.1306), ("d5_r5", 0.1305)]:
+        data = shots / name
+        taught, tested = (
+            {
+                "detectors": data / f"{part}_detectors.b8",
+                "observables": data / f"{part}_observables.01",
+            }
+            for part in ("train", "test")
+        )
+        folder = run("sft", out / name, level := load_level(data / "fitted.dem"), **taught)
+        recorded = read_recorded(level, **tested)
+        best = read_flips(level, data / "test_tensor_network.01", len(recorded.events), name)
+        peers = ["belief_matching"] if python else []
+        result = beside_peers(folder, python, peers, recorded=recorded, versus={"tensor": best})
+        met.append(check("at most 30 minutes", read_progress(folder).seconds <= 1800))
+        met.append(check(f"{name} below {published:.2%}", result.logical_error_rate < published))
+    return met
 
 
 def pretrained(out):
@@ -151,10 +202,16 @@ def pretrained(out):
 
 
 def main():
-    parts = {part.__name__: part for part in (l2, grpo, loop, l3, pretrained)}
+    parts = {part.__name__: part for part in (l2, grpo, loop, l3, pretrained)} | {
+        "colour": lambda out: colour(out, arguments.circuits, arguments.python),
+        "sycamore": lambda out: sycamore(out, arguments.sycamore, arguments.python),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--circuits", type=Path)
+    parser.add_argument("--sycamore", type=Path)
+    parser.add_argument("--python")
     arguments = parser.parse_args()
     results = [met for name in arguments.parts for met in parts[name](arguments.out)]
     sys.exit(not all(results))
