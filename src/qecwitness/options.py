@@ -62,7 +62,11 @@ class Options(_Shared):
 
     seconds: Annotated[
         float | None,
-        Help(f"The time for each run. [default: {DEFAULT_SECONDS:g}, or what a pass needs]", "S"),
+        Help(
+            f"The time for each run. [default: {DEFAULT_SECONDS:g}; less once all is proved, "
+            "more if a pass needs it]",
+            "S",
+        ),
     ] = None
     replays: Annotated[int | None, Help("Search N inputs, by default with no time limit.", "N")] = (
         None
@@ -113,8 +117,12 @@ class Options(_Shared):
         return self.seconds or (math.inf if self.replays else DEFAULT_SECONDS)
 
     @property
+    def has_budget(self) -> bool:
+        return bool(self.seconds or self.replays)
+
+    @property
     def may_overrun(self) -> bool:
-        return self.overtime or not (self.seconds or self.replays)
+        return self.overtime or not self.has_budget
 
     @property
     def load_seconds(self) -> float:

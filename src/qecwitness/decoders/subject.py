@@ -50,6 +50,7 @@ class DecoderSubject(Subject):
 
     kind = "decoder"
     first_unit = 2  # so that a slow decoder still meets every strategy
+    enough_rounds = 24  # PyMatching 2.3.0's leak of state first shows in about the tenth
     stays_here = ("resources", "process", "verdict", "model", "logical_model")
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
@@ -123,6 +124,9 @@ class DecoderSubject(Subject):
             erased = heralds.is_erasure[faults].sum(axis=1)
             inside |= 2 * fault_weights(faults) - erased <= self.erasures
         return inside
+
+    def is_proved(self, weight: int) -> bool:
+        return weight >= max(self.promise, self.erasures) and not self.reference
 
     def admit(self, faults: Faults) -> Faults:
         return self.stim_target.admit(faults)

@@ -86,6 +86,7 @@ class Playback:
         for atom in (number for number in fault if number % STEP < COIN):
             self._codes[atom // STEP] ^= atom % STEP
         self._simulator, self._places = rule.start(), {q: i for i, q in enumerate(rule.qubits)}
+        self._placed: dict[Step, Step] = {}
         self._q = q = GadgetQubits(rule.data, self._measure)
         q.operations = self._operations = _Located()
         self._operations.q, self._operations.sources = q, {}
@@ -160,10 +161,11 @@ class Playback:
         simulator, call, result = self._simulator, self._played.calls - 1, None
         number = self._number
         code = self._codes.get(number, 0)
-        code *= code in named.codes and self._left > 0
+        code = code and code * (code in named.codes and self._left > 0)
         self._left -= bool(code)
-        places = tuple(self._places.setdefault(qubit, len(self._places)) for qubit in named.qubits)
-        step = Step(named.role, named.gate, places, named.observable)
+        if (step := self._placed.get(named)) is None:
+            places = tuple(self._places.setdefault(q, len(self._places)) for q in named.qubits)
+            step = self._placed[named] = named._replace(qubits=places)
         if step.observable:
             misread = bool(code) and step.role == "measure"
             value = simulator.peek_observable_expectation(observable := observable_of(step))

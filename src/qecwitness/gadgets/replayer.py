@@ -28,6 +28,7 @@ _DEADLINES = 3  # on top of a survey's time: one for a stall, and the rest for a
 class GadgetReplayer(Replayer):
     subject: "GadgetSubject"
     process: GadgetProcess
+    first_fault_deadlines = 1 / 3  # a survey has given that fault a whole deadline already
     _hopeless = math.inf  # the weight at which a share of the proof has run out of time
     _refuted = False
 
@@ -52,7 +53,7 @@ class GadgetReplayer(Replayer):
 
     def elaborate(self, calls: Calls, failure: Failure) -> Failure:
         """A run that dies cannot say where its faults were, so another stops at the last one."""
-        if calls.fault:
+        if calls.fault and not (failure.fault and failure.kind == "hang"):  # which has no details
             with suppress(Ending):
                 self.start()
                 self.live = False

@@ -5,7 +5,8 @@ changed results cancel matter, and those can be looked up.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import scipy.sparse as sp
@@ -13,7 +14,6 @@ from scipy.sparse.csgraph import connected_components
 
 from qecwitness.gadgets.blocks import Block, Shapes
 from qecwitness.gadgets.definition import Gadget
-from qecwitness.gadgets.memory import Memory
 from qecwitness.gadgets.qubits import GadgetQubits
 from qecwitness.gadgets.rules import Rule, is_rejection
 from qecwitness.gadgets.steps import MOST_STEPS, STEP, Endless, Step, steps_of
@@ -34,13 +34,17 @@ class Straight:
         self._rule, (shape, signs) = rule, shapes.start
         self._block = block = Block(shapes, shape, (*steps, *rule.watchers), last=True)
         self._steps, self._results = len(steps), block.results - len(rule.watchers)
+        self._by_watchers: dict[int, dict[int, int]] = {}
         self._fault_free = block.constant ^ block.effects[signs]
 
     @classmethod
-    def of(cls, gadget: Gadget, rule: Rule, memory: Memory) -> Self | None:
-        """None unless the gadget is such a one. It must also pass with no fault."""
+    def of(cls, gadget: Gadget, rule: Rule, reset: Callable[[], None]) -> Self | None:
+        """None unless the gadget is such a one. It must also pass with no fault.
+
+        `reset` is called before each run, to put the gadget's Python state back.
+        """
         try:
-            operations, answers = _accepted_path(gadget, rule, memory)
+            operations, answers = _accepted_path(gadget, rule, reset)
         except (_Branches, Endless, Exception):
             return None
         steps = [step for operation in operations for step in steps_of(operation, rule.idling)]
@@ -53,7 +57,9 @@ class Straight:
     def suspect(self, weight: int) -> list[int] | None:
         """The atoms of a fault of just this weight that spreads, if no lighter one does."""
         for mask, letters in self._rule.sides if weight else ():
-            atoms = self._atoms(mask << self._results)
+            if mask not in self._by_watchers:
+                self._by_watchers[mask] = self._atoms(mask << self._results)
+            atoms = self._by_watchers[mask]
             for effects in _undetected(list(atoms), self._results, weight):
                 total = 0
                 for effect in effects:
@@ -62,16 +68,21 @@ class Straight:
                     return sorted(atoms[effect] for effect in effects)
         return None
 
+    @cached_property
+    def _groups(self) -> list[int]:
+        """For each result, a number that it shares with those that a part changes along with it."""
+        parts = {part for each in self._block.parts[: self._steps] for part in each}
+        flipped = sp.csr_array(gf2.matrix_of(map(gf2.ones, parts), self._block.results), dtype=bool)
+        groups: list[int] = connected_components(flipped.T @ flipped, directed=False)[1].tolist()
+        return groups
+
     def _atoms(self, watchers: int) -> dict[int, int]:
         """By effect, those made only of the parts that are linked to these watchers by results.
 
         The other parts of a fault change other results, so without them it is accepted as well.
         """
-        parts = [part for each in self._block.parts[: self._steps] for part in each]
-        flipped = sp.csr_array(gf2.matrix_of(map(gf2.ones, parts), self._block.results), dtype=bool)
-        groups = connected_components(flipped.T @ flipped, directed=False)[1]
-        linked = set(groups[gf2.ones(watchers)].tolist())
-        others = gf2.mask_of_flags(group not in linked for group in groups.tolist())
+        linked = {self._groups[watcher] for watcher in gf2.ones(watchers)}
+        others = gf2.mask_of_flags(group not in linked for group in self._groups)
         atoms: dict[int, int] = {}
         for index, effects in enumerate(self._block.effects_at[: self._steps]):
             for code, effect in enumerate(effects):
@@ -112,12 +123,14 @@ def _undetected(effects: list[int], results: int, weight: int) -> Iterator[tuple
             yield from ((effect, *rest) for effect in same)
 
 
-def _accepted_path(gadget: Gadget, rule: Rule, memory: Memory) -> tuple[list[Operation], int]:
+def _accepted_path(
+    gadget: Gadget, rule: Rule, reset: Callable[[], None]
+) -> tuple[list[Operation], int]:
     """The operations when all results are 0, and their number. Any other result must reject."""
     counts: list[int] = []
 
     def run(measure: Any) -> tuple[bool, list[Operation]]:
-        memory.restore(0)
+        reset()
         q = GadgetQubits(rule.data, measure)
         return is_rejection(gadget.run(q)), q.operations
 

@@ -26,6 +26,7 @@ from qecwitness.model.failures import Problem
 from qecwitness.workers.loading import is_users
 
 _TICK_SECONDS = 0.02
+_TRIAL_STALL = 0.125  # of a stall, for a run that only tries whether a shortcut applies
 _AFTER_A_FINDING = 0.3  # seconds in which to meet other problems of the same weight
 _ANCILLA_SITES = 8  # every other aimed search allows one in so many steps that touch no data
 # Sampled coins are drawn again so often, within the seconds, so that a lucky pass is unlikely.
@@ -74,6 +75,7 @@ class Surveyor:
         self._walker: Walker | None = None
         self._proofs: dict[int, Proof] = {}
         self._straight: Straight | Literal[False] | None = None
+        self._trials = 0
         self._runs, self._until, self._stalled, self._playing = 0, 0.0, False, False
 
     @property
@@ -136,7 +138,7 @@ class Surveyor:
         walker = self._walker = self._walker or self._new_walker()
         if self._straight is None:
             may_be = self.rule.prepares and self.memory.complete and not self.on_run
-            self._straight = (may_be and Straight.of(self.gadget, self.rule, self.memory)) or False
+            self._straight = (may_be and Straight.of(self.gadget, self.rule, self._trial)) or False
         walker.interruption, self._stalled = None, False
         walker.rng.seed(seed)
         if straight := self._straight:
@@ -155,6 +157,10 @@ class Surveyor:
             if found or time.monotonic() > started + _REDRAW_SECONDS:
                 break
         return True
+
+    def _trial(self) -> None:
+        self._trials += 1
+        self.memory.restore(0)
 
     def _confirm(self, problem: Problem, fault: list[int], found: dict[Problem, list[int]]) -> bool:
         """Most failures need neither particular coins nor an empty call, which only clutter."""
@@ -189,17 +195,19 @@ class Surveyor:
     @contextmanager
     def watchdog(self, most_runs: float, stall: float) -> Iterator[None]:
         """Ends the search at its budget, and a run that takes `stall` seconds of processor time."""
-        runs, ticks, self._stalled = 0, 0, False
+        begun, ticks, self._stalled = (0, 0), 0, False
 
         def tick(_: int, frame: FrameType | None) -> None:
-            nonlocal runs, ticks
-            runs, ticks = self.runs, ticks * (self.runs == runs) + _in_users_code(frame)
+            nonlocal begun, ticks
+            before, begun = begun, (self.runs, self._trials)
+            ticks = ticks * (begun == before) + _in_users_code(frame)
             if self._walker is None or self._playing:
                 return
-            if ticks * _TICK_SECONDS > stall:
+            is_trial = self._straight is None and self._trials > 1  # the first may compile code
+            if ticks * _TICK_SECONDS > stall * (_TRIAL_STALL if is_trial else 1):
                 self._stalled, ticks = True, 0
                 self._walker.interrupt(Endless(self._walker.trail))
-            if ticks < 2 and (time.monotonic() > self._until or runs > most_runs):
+            if ticks < 2 and (time.monotonic() > self._until or self.runs > most_runs):
                 self._walker.interrupt(OutOfBudget())
 
         before = signal.signal(signal.SIGVTALRM, tick)

@@ -19,18 +19,20 @@ from qecwitness.search.exhaustion import Exhaustion
 from qecwitness.search.isolation import Isolation
 from qecwitness.search.results import Run, to_findings
 from qecwitness.search.searcher import Searcher
+from qecwitness.search.shrink_time import ShrinkTime
 from qecwitness.search.subject import Subject
 from qecwitness.search.tally import Tally
-from qecwitness.search.units import Draw, Outcome, Strategy, Unit
+from qecwitness.search.units import Draw, Outcome, Strategy, Suspect, Unit
 from qecwitness.search.witness import Witness
 from qecwitness.workers.pool import Pool
 
 _MOST_EXTRA_LAG = 256  # unread units stay in memory
 _GRACE_SECONDS = 0.3  # a unit notices the end only between calls
-# This part of the time budget is left for searching however long loading took, and for shrinking
-# however late a finding comes.
+# This part of the time budget is left for searching however long loading took, and for all
+# shrinking together however late a finding comes.
 _RESERVED = 0.5
 _LEEWAY = 0.25  # of a given budget, which may be added if that finishes the single faults
+_SINGLES_SHARE = 8  # of their last units. In a large model, each unit costs a millisecond or two.
 
 _Units = Iterator[tuple[Unit, float]]
 """Each with the most seconds that it may take."""
@@ -73,6 +75,7 @@ class Search:
         self.first_failing: tuple[int, float] | None = None
         self._seconds = self._options.time_limit
         self._until = subject.started + 0.95 * self._seconds
+        self._shrink_time = ShrinkTime(_RESERVED * self._seconds)
         self._pending: deque[tuple[Unit, Future[Outcome]]] = deque()
         self._abandoned: list[Future[Outcome]] = []
         self._unread: dict[str, deque[tuple[Unit, Outcome]]] = {
@@ -95,6 +98,7 @@ class Search:
             self._unread.clear()
             for again in (False, True, True):
                 self._replay(self._single_faults(again))
+            self._finish_shrinking()
             busy = sum(not future.done() for future in self._abandoned)
             if self._teardown and not self._halted and busy < self._pool.width:
                 self._isolate(None, methodcaller("shut_down"))
@@ -158,10 +162,9 @@ class Search:
 
     def _mixed_units(self) -> _Units:
         """Gives each strategy a turn, round after round, while the units double in size."""
-        largest = self._subject.largest_unit
-        size = min(self._subject.first_unit, largest)
+        size, full_rounds = min(self._subject.first_unit, self._subject.largest_unit), 0
         while True:
-            before = self._index, self._merged
+            before, largest = (self._index, self._merged), self._subject.largest_unit
             for strategy in self._strategies:
                 allowance = strategy.time_share * self._seconds * self._pool.width
                 allowance -= self._spent[strategy.name]
@@ -183,7 +186,17 @@ class Search:
                     yield unit, allowance
             if before == (self._index, self._merged) and size == largest:
                 return
+            full_rounds += size == largest
+            if full_rounds >= self._subject.enough_rounds and self._nothing_is_left():
+                self._merge_while(lambda: True)
+                if self._nothing_is_left():
+                    return
             size = min(2 * size, largest)
+
+    def _nothing_is_left(self) -> bool:
+        """A budget that was given is spent in full, since it asks for a search past the promise."""
+        proved = self._subject.is_proved(self._exhaustion.weight)
+        return proved and self.tally.is_quiet and not self._options.has_budget
 
     def _unit_of(self, strategy: Strategy, size: int, left: float) -> Unit | None:
         rng, strategy.budget_left = np.random.default_rng([self._options.seed, self._index]), left
@@ -221,10 +234,11 @@ class Search:
             )
             if hopeless or (self.tally.witnesses and (again or overtime)):
                 return
-            a_second = 1 / max(singles.seconds_for(1), 1 / self._subject.largest_unit)
+            most = _SINGLES_SHARE * self._subject.largest_unit
+            a_second = 1 / max(singles.seconds_for(1), 1 / most)
             size = math.ceil(min(a_second, len(waiting) / width))
             if self._seconds == math.inf:  # the units then follow from the seed alone
-                size = min(self._subject.largest_unit, math.ceil(singles.total / 16))
+                size = min(most, math.ceil(singles.total / 16))
             faults, waiting = waiting[:size], waiting[size:]
             yield Unit("exhaustive", self._index, self._index, faults, thorough=True), math.inf
 
@@ -254,8 +268,12 @@ class Search:
         return self._budget_left() + _LEEWAY * (self._options.replays or 0)
 
     def _should_stop(self, grace: float = 0) -> bool:
-        until = self._until + grace + self._overtime()
-        return self._halted or (self._merged > 0 and time.time() > until)
+        return self._halted or (self._merged > 0 and time.time() > self._end() + grace)
+
+    def _end(self) -> float:
+        """When the search stops. A run that has failed anyway makes way for unfinished shrinks."""
+        owed = self.tally.unfinished() and self.tally.witnesses
+        return self._until + self._overtime() - (self._shrink_time.last_try(1) if owed else 0)
 
     def _overtime(self) -> float:
         """Single faults that cannot be listed get their extra time at the start, and not last."""
@@ -278,9 +296,7 @@ class Search:
             self._exhaustion.proposed(unit.faults)
             allowance += self._overtime()
             at_least = 0 if self._merged else _RESERVED * self._seconds
-            task = methodcaller(
-                "examine", unit, self._until + self._overtime(), at_least, allowance
-            )
+            task = methodcaller("examine", unit, self._end(), at_least, allowance)
             self._pending.append((unit, self._pool.submit(task)))
             self._merge_while(self._pool_is_full)
         self._merge_while(lambda: True)
@@ -333,11 +349,23 @@ class Search:
         for suspect in outcome.suspects:
             if self.tally.is_worth_isolating(suspect, self._should_stop()):
                 # One shrink may take all the time only if nothing else is wanted of it.
-                rest = self._until - time.time() if self._options.first else 0
-                seconds = max(rest, _RESERVED * self._seconds)
-                self._isolate(suspect.problem, methodcaller("isolate", suspect, seconds))
+                seconds = self._shrink_time.first_try(suspect.problem)
+                if self._options.first:
+                    seconds = max(self._until - time.time(), self._shrink_time.whole)
+                self._shrink(suspect, seconds)
         unloadable = any(suspect.ending for suspect in outcome.suspects)
         self._halted = unloadable or (self._options.first and bool(self.tally.witnesses))
+
+    def _finish_shrinking(self) -> None:
+        waiting = [] if self._halted else self.tally.unfinished()
+        for done, suspect in enumerate(waiting):
+            if seconds := self._shrink_time.last_try(len(waiting) - done):
+                self._shrink(suspect, seconds)
+
+    def _shrink(self, suspect: Suspect, seconds: float) -> None:
+        started = time.time()
+        self._isolate(suspect.problem, methodcaller("isolate", suspect, seconds))
+        self._shrink_time.spend(min(seconds, time.time() - started))
 
     def _isolate(self, problem: Problem | None, task: Callable[[Searcher], Isolation]) -> None:
         future = self._pool.submit(task)

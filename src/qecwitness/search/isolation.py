@@ -25,18 +25,23 @@ _MOST_REPLAYS = 2_000_000
 _RANDOM_ATTEMPTS = 20  # enough for a failure in one run of five
 # A hang must outlast this many times the slowest answer to a part of its fault.
 _HANG_FACTOR = 20
+_LIGHT_HANG = 3  # atoms, up to which trying its parts is quicker than one more stall
 
 
 class Isolation(NamedTuple):
     """The result of shrinking and confirming a suspect; no witness if it did not hold up.
 
-    `unconfirmed` is a problem that was met on the way, and did not recur.
+    Attributes:
+        minimal: nothing more can be dropped.
+        unconfirmed: a problem that was met on the way, and did not recur.
+        unfinished: from where shrinking can go on, if it ran out of time or replays.
     """
 
     witness: Witness | None
     replays: int
     minimal: bool = True
     unconfirmed: Problem | None = None
+    unfinished: Suspect | None = None
 
 
 class _OutOfTime(Exception):
@@ -50,12 +55,15 @@ class Isolator:
         self._replays_before = replayer.replays
         self._best: tuple[Calls, Failure] | None = None
         self._minimal = True
+        self._is_random = False
 
     def isolate(self, suspect: Suspect) -> Isolation:
         problem = self._problem = suspect.problem
         if suspect.ending:
             failure = self._replayer.judge(Calls(), suspect.ending, problem, Effort(0))
             self._best = (Calls(), failure) if failure else None
+            return self._result()
+        if problem.kind == "hang" and self._settles_light_hang(suspect.calls[0].fault):
             return self._result()
         if problem.kind == "unstable" or not self._isolate_alone(suspect.calls[0].fault):
             self._problem = self._replayer.with_history(problem)
@@ -68,6 +76,8 @@ class Isolator:
                 self._isolate_random(suspect)
         if self._best and problem.kind == "hang":
             self._confirm_hang(self._best[0])
+        if self._best and not self._minimal:
+            return self._result()._replace(unfinished=Suspect(problem, [self._best[0]]))
         return self._result()
 
     def check_teardown(self) -> Isolation:
@@ -113,6 +123,15 @@ class Isolator:
             shrink(items, still_fails)
         except _OutOfTime:
             self._minimal = False
+
+    def _settles_light_hang(self, fault: Fault) -> bool:
+        """Waits once, for the full deadline. False if it is quick alone, and so needs a history."""
+        if len(fault) > _LIGHT_HANG:
+            return False
+        stall = self._pace.stall_seconds("", 1)
+        self._shrink(list(fault), Calls.single, fresh=False)
+        self._confirm_hang(self._best[0] if self._best else Calls.single(fault))
+        return bool(self._best) or self._replayer.seconds > stall
 
     def _isolate_alone(self, fault: Fault) -> bool:
         """Shrinks without restarts, and falls back on them if state turns out to matter."""
@@ -167,6 +186,7 @@ class Isolator:
                 break
         if self._best:
             self._best[1].details["Random"] = "It fails on this input only in some runs."
+            self._is_random = True
 
     def _confirm_hang(self, calls: Calls) -> None:
         """So far it has only stalled. Now it gets the full deadline, and more if it is slow."""
@@ -196,5 +216,8 @@ class Isolator:
             calls, failure = self._best[0], replayer.elaborate(*self._best)
             if not self._minimal:
                 failure.details["Not minimal"] = "Shrinking ran out of time or replays."
+            elif self._is_random and len(calls.fault) > 1:
+                failure.details["Not minimal"] = "A random failure is not shrunk."
             witness = replayer.subject.witness(calls, failure)
-        return Isolation(witness, replayer.replays - self._replays_before, self._minimal)
+        minimal = not (witness and "Not minimal" in witness.details)
+        return Isolation(witness, replayer.replays - self._replays_before, minimal)

@@ -55,6 +55,7 @@ class Replayer(ABC):
 
     Attributes:
         proof_steps, unit_steps: the verdict's effort for one fault, and for a unit's faults.
+        first_fault_deadlines: what the first call with a fault in it may take on top.
         history: the batches given since the process last started. A restart makes a new list.
         replays: how many inputs it has been given in all.
         seconds: how long the last batch took; 0 if it hung.
@@ -63,6 +64,7 @@ class Replayer(ABC):
 
     proof_steps: float = 4000  # about a fifth of a second
     unit_steps: float = 6000
+    first_fault_deadlines: float = 1
 
     def __init__(self, subject: Subject, process: ProgramProcess | None = None) -> None:
         """The `process` that holds the code, if it has one, is restarted and shut down here."""
@@ -74,7 +76,10 @@ class Replayer(ABC):
         self.live = False
         # A first call may compile code or fill caches, and so may the first with a fault in it.
         # Each gets time on top of its deadline: plenty at first, then what it was seen to need.
-        self._warm_up = {False: _FIRST_CALL_DEADLINES * self.deadline, True: self.deadline}
+        self._warm_up = {
+            False: _FIRST_CALL_DEADLINES * self.deadline,
+            True: self.first_fault_deadlines * self.deadline,
+        }
         self._warmed: set[bool] = set()
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """What a kind of subject has to give the driver. docs/architecture.md says how to add one."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
@@ -36,6 +37,8 @@ class Subject(ABC):
         logical_model: the model in which the distance is measured.
         corrects: a decision is a whole correction, and not only a logical class.
         first_unit, largest_unit: the faults in a unit of a strategy whose share is 1.
+        enough_rounds: the turns at that largest size that each strategy gets before a run with no
+            budget may end on a proof. By default, a run ends when its strategies are done.
         stays_here: the attributes that are not sent to workers.
         process: one that was started early, for the first replayer to borrow.
         known: the problems that a baseline accepts, which do not cut a search short.
@@ -45,6 +48,7 @@ class Subject(ABC):
     kind: ClassVar[str]
     corrects = False
     first_unit, largest_unit = 16, 512
+    enough_rounds = math.inf
     stays_here: ClassVar[tuple[str, ...]] = ("resources", "process")
     process: Any = None
     known: frozenset[Problem] = frozenset()
@@ -88,6 +92,10 @@ class Subject(ABC):
 
     def promises(self, fault: Fault) -> bool:
         return bool(self.promised(stack_faults([fault]))[0])
+
+    def is_proved(self, weight: int) -> bool:
+        """Whether every fault up to this weight is all that it is being tested for."""
+        return weight >= self.promise
 
     def admit(self, faults: Faults) -> Faults:
         """Makes proposed faults possible, and leaves out those that the code must never see."""

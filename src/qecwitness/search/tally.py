@@ -21,9 +21,14 @@ _MOST_FAILED_ISOLATIONS = 6  # after which a problem that never recurs stops cos
 
 @dataclass
 class Sightings:
-    """One problem: its lightest witness so far, and the inputs that showed it."""
+    """One problem: its lightest witness so far, and the inputs that showed it.
+
+    `minimal` is said of that witness, and `unfinished` is a shrink that can go on.
+    """
 
     witness: Witness | None = None
+    minimal: bool = False
+    unfinished: Suspect | None = None
     inputs: set[int] = field(default_factory=set)
     failed_isolations: int = 0
     lightest: float = math.inf
@@ -34,6 +39,7 @@ class Tally:
         self.replays, self.baseline = 0, baseline
         self.problems: dict[Problem, Sightings] = defaultdict(Sightings)
         self.coverage = Coverage(subject.model, subject.promise, corrections=subject.corrects)
+        self._answers_differed = False
         self.extras: set[Hashable] = set()
         self._counts: Counter[str] = Counter()
         self._by_weight: tuple[Counter[int], Counter[int]] = Counter(), Counter()
@@ -48,6 +54,11 @@ class Tally:
     def known(self) -> list[tuple[Witness, int]]:
         return self._witnesses(known=True)
 
+    @property
+    def is_quiet(self) -> bool:
+        """Whether nothing hints at a problem: no suspect, and no fault with two answers."""
+        return not (self.problems or self._answers_differed)
+
     def _witnesses(self, *, known: bool) -> list[tuple[Witness, int]]:
         return [
             (seen.witness, max(0, len(seen.inputs) - 1))
@@ -58,6 +69,7 @@ class Tally:
     def add(self, outcome: Outcome) -> None:
         self.replays += outcome.replays + outcome.surveyed
         self._counts += outcome.counts
+        self._answers_differed |= bool(len(outcome.differing))
         self.extras.add(outcome.extra)
         self.coverage.met[outcome.covered] = True
         for total, counts in zip(self._by_weight, outcome.by_weight, strict=True):
@@ -91,12 +103,17 @@ class Tally:
             if seen.witness and seen.witness.problem == witness.problem
         )
         seen = self.problems[next(same, suspected or witness.problem)]
-        if seen.witness and not (
-            isolation.minimal and len(witness.fault) < len(seen.witness.fault)
-        ):
+        seen.unfinished = isolation.unfinished
+        if seen.witness and seen.minimal:
+            if not (isolation.minimal and len(witness.fault) < len(seen.witness.fault)):
+                return None
+        elif seen.witness and len(witness.fault) > len(seen.witness.fault):
             return None
-        seen.witness = witness
+        seen.witness, seen.minimal = witness, isolation.minimal
         return None if self.baseline.covers(witness) else witness
+
+    def unfinished(self) -> list[Suspect]:
+        return [seen.unfinished for seen in self.problems.values() if seen.unfinished]
 
     def unexplained(self) -> dict[Problem, Sightings]:
         """The problems that were seen, and did not recur."""
