@@ -1,10 +1,13 @@
 """A gadget's rate against Stim's own sampling, and its leading term against a count by hand."""
 
+import json
+
 import numpy as np
 import pytest
 import stim
 
 import qecwitness as qw
+from qecwitness.files import to_json
 
 CAT = qw.Code(["Z0*Z1", "Z1*Z2", "Z2*Z3"])
 GATES = [(0, 1), (1, 2), (2, 3), (0, 4), (3, 4)]
@@ -37,6 +40,7 @@ def test_the_rate_and_the_acceptance_are_those_that_stim_samples():
         assert found.rate == pytest.approx(rate, rel=0.1)
         assert found.kept == pytest.approx(kept, rel=0.01)
     assert sampled(found.pseudo_threshold)[0] == pytest.approx(found.pseudo_threshold, rel=0.15)
+    assert json.loads(to_json(results))["rates"][0]["kept"] == results.rates[0].kept
 
 
 def test_an_unverified_cat_fails_at_first_order():

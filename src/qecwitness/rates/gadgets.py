@@ -58,7 +58,8 @@ class NoisyShots:
         kept = max(float(accepted @ self._counts), 1e-300)
         rate = float(weights * self.failed @ self._counts) / kept
         variance = (accepted * (self.failed - rate) / kept / max(rate, 1e-300)) ** 2 @ self._counts
-        return rate, math.sqrt(variance) if rate else math.inf, kept / (weights @ self._counts)
+        acceptance = kept / float(weights @ self._counts)
+        return rate, math.sqrt(variance) if rate else math.inf, acceptance
 
     def leading_term(self) -> tuple[int, float, float]:
         """The fewest faults seen to fail, the coefficient of that power of p, and its error."""
@@ -73,7 +74,7 @@ class NoisyShots:
         for count in range(
             proved + 1, int(self.faults[self.failed].min(initial=self.faults.max()))
         ):
-            rate += 3 * weights[self.faults == count].max(initial=0) / self.total
+            rate += 3 * float(weights[self.faults == count].max(initial=0)) / self.total
         return rate / max(self.rate(noise)[2], 1e-300)
 
     def pseudo_threshold(self, strongest: float) -> float | None:

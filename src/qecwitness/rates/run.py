@@ -1,5 +1,6 @@
 """Runs the estimator on one target, and turns what it found into results."""
 
+import importlib
 import itertools
 import math
 import time
@@ -97,6 +98,8 @@ class RateRun:
             self._budget: ErrorBudget | None = None
             make = partial(RateWorker, self._subjects)
             pool = stack.enter_context(Pool(make, options.workers, options.cluster, here=True))
+            # These would each hold up all workers later, and now the decoders are still loading.
+            _ = first.promise, importlib.import_module("scipy.special")
             self._seeds = self._read_witnesses()
             goal, seeds = self._rate_options.rel_error, list(self._seeds.values())
             estimator = Estimator(self._subjects, pool, goal, seeds, self._report)
