@@ -152,7 +152,7 @@ def portable_entries(
 ) -> Iterator[Entry]:
     """Each circuit with each decoder, and each other target once, in forms for any worker."""
     for name, target in named.items():
-        each = decoders or [decoder_program(default_decoder(target), options.python)]
+        own_decoder = default_decoder(target)
         try:
             is_path = isinstance(target, str | os.PathLike)
             if is_path and is_stim(target) and Path(target).suffix.lower() not in MATRIX_SUFFIXES:
@@ -167,5 +167,8 @@ def portable_entries(
                 target = program_of(target)
         except InputError as error:
             target = error
-        decodes = isinstance(target, Program | Subject)
-        yield from (Entry(name, target, decoder) for decoder in ([None] if decodes else each))
+        if isinstance(target, Program | Subject):
+            yield Entry(name, target)
+        else:
+            each = decoders or [decoder_program(own_decoder, options.python)]
+            yield from (Entry(name, target, decoder) for decoder in each)

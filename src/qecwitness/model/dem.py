@@ -91,8 +91,10 @@ class ParsedDem:
         part = np.cumsum((tokens == _ERROR) | (tokens == _SEPARATOR), dtype=np.int32) - 1
         count = int(part[-1]) + 1 if len(part) else 0
         width = self._detectors + self._observables
+        # SciPy keeps 64-bit indices once it is given any, and they would double every model.
+        starts = np.append(part[errors], [count]).astype(np.int32)
         parts_of_line = sp.csr_array(
-            (np.ones(count, np.uint8), np.arange(count), np.append(part[errors], [count])),
+            (np.ones(count, np.uint8), np.arange(count, dtype=np.int32), starts),
             shape=(len(errors), count),
         )
         targets = parity_matrix(part[is_target], tokens[is_target].astype(np.int32), (count, width))

@@ -87,7 +87,6 @@ class PipelineSubject(Subject):
             super().__init__(program.label, program.label, space.model, options)
             self.started, self.resources = started, stack.pop_all()
         self.logical_model = space.data_model
-        self.largest_unit = int(np.clip(_UNIT_BITS // space.num_checks, 48, 512))
         weights = options.max_weight, self.definition.max_weight
         self._given = next((weight for weight in weights if weight is not None), None)
 
@@ -95,6 +94,13 @@ class PipelineSubject(Subject):
         return PipelineReplayer(
             self, self.process or PipelineProcess(self.program, self.options.memory_gb)
         )
+
+    @property
+    def largest_unit(self) -> int:  # type: ignore[override]
+        """Small while tracing needs many turns; then large, to keep workers busy during probes."""
+        if self.concolic and self.concolic.exhausted:
+            return Subject.largest_unit
+        return int(np.clip(_UNIT_BITS // self.space.num_checks, 48, Subject.largest_unit))
 
     @cached_property
     def distance(self) -> Distance:

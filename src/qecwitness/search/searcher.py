@@ -16,9 +16,11 @@ from qecwitness.search.review import Review
 from qecwitness.search.subject import Subject
 from qecwitness.search.units import Draw, Outcome, Steps, Suspect, Unit
 from qecwitness.workers.endings import Ending
+from qecwitness.workers.memory import release_freed
 from qecwitness.workers.pool import Resident
 
 _MOST_TAUGHT = 300  # wrong answers of a unit; strategies keep only a few dozen
+_BUILDING_SECONDS = 0.25  # a slower unit may have built a reference, and left much freed memory
 PAST_THE_PROMISE = 4  # heavier faults are slow to score, and far from any finding
 
 
@@ -32,6 +34,7 @@ class Searcher(Resident):
     def prepare(self) -> bool:
         if not self._prepared:
             self._prepared = True
+            release_freed()
             try:
                 self._replayer.start()
             except QecWitnessError as error:
@@ -64,6 +67,8 @@ class Searcher(Resident):
                 raise InconclusiveError(f"It loaded once, and then {error.message}.") from None
             return Outcome(suspects=[Suspect(error.problem, [Calls()], ending=error)])
         outcome.replays, outcome.seconds = self._replayer.replays - replays, time.time() - started
+        if outcome.seconds > _BUILDING_SECONDS:
+            release_freed()
         return outcome
 
     def isolate(self, suspect: Suspect, seconds: float) -> Isolation:
