@@ -29,35 +29,25 @@ def seconds(function):
 
 
 class Watched(NamedTuple):
-    """`gigabytes` is the peak of all processes; `own_share` is the first one's part of the CPU."""
+    """`gigabytes` is the peak of all processes."""
 
     seconds: float
     gigabytes: float
-    own_share: float
     output: str
     status: int
 
 
 def watch(*arguments, program=(sys.executable, "-m", "qecwitness"), cwd=None):
     """Runs a command, and samples its processes five times a second."""
-    started, peak, own = time.perf_counter(), 0, 0.0
-    command, before = [*program, *map(str, arguments)], _busy_seconds()
+    started, peak, command = time.perf_counter(), 0, [*program, *map(str, arguments)]
     process = psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=cwd)
     while True:
         try:
             output = process.communicate(timeout=0.2)[0]
             break
         except subprocess.TimeoutExpired:
-            own = sum(process.cpu_times()[:2])
             peak = max(peak, sum(map(_memory, [process, *process.children(recursive=True)])))
-    took, share = time.perf_counter() - started, own / max(_busy_seconds() - before, own, 1e-3)
-    return Watched(took, peak / 1e9, share, output, process.returncode)
-
-
-def _busy_seconds():
-    """Of all other processes on the machine, since a killed worker's time is reported nowhere."""
-    times = psutil.cpu_times()
-    return times.user + times.nice + times.system - time.process_time()
+    return Watched(time.perf_counter() - started, peak / 1e9, output, process.returncode)
 
 
 def _memory(process):

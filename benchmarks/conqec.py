@@ -259,7 +259,7 @@ def rq3(arguments):
             continue
         with tempfile.TemporaryDirectory() as folder:
             target = write(folder, name, programs.pair_source(code, errors))
-            seconds, peak, _, output, _ = watch(
+            seconds, peak, output, _ = watch(
                 "--campaign", target, program=(sys.executable, __file__)
             )
         found = json.loads(output)

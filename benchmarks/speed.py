@@ -90,7 +90,7 @@ def load(folder):
     ]
     theirs, ours = map(min, zip(*runs, strict=True))
     print(f"load d=25: {ours:.2f} s, Stim's error model {theirs:.2f} s: {ours / theirs:.1f} times")
-    took, memory, _, output, _ = watch("test", path, "--json", "--out", folder)
+    took, memory, output, _ = watch("test", path, "--json", "--out", folder)
     replays = json.loads(output)["runs"][0]["replays"]
     print(f"test d=25: {took:.1f} s, {replays:,} replays, {memory:.2f} GB over all processes")
     print(f"--help: {min(watch('--help')[0] for _ in range(3)):.2f} s")

@@ -5,6 +5,7 @@ import heapq
 import numpy as np
 import pymatching
 import stim
+from scipy.linalg import block_diag
 
 import qecwitness as qw
 
@@ -47,6 +48,14 @@ def toric_model(size):
     flips = [f"error(0.006) D{d} D{d + size * size}" for d in range(size * size)]
     body = "\n".join([*data, *flips, f"shift_detectors {size * size}"])
     return stim.DetectorErrorModel("\n".join([f"repeat {size} {{", body, "}", *data]))
+
+
+def toric_matrix(size):
+    """The checks and logicals of one basis, as `CheckMatrix` takes them."""
+    ring = np.eye(size, dtype=np.uint8) ^ np.roll(np.eye(size, dtype=np.uint8), 1, axis=1)
+    same, first, every = np.eye(size, dtype=np.uint8), np.eye(1, size), np.ones((1, size))
+    logicals = block_diag(np.kron(first, every), np.kron(every, first)).astype(np.uint8)
+    return {"checks": np.hstack([np.kron(ring, same), np.kron(same, ring)]), "logicals": logicals}
 
 
 def toric_pipeline(distance):
