@@ -50,7 +50,9 @@ class DecoderSubject(Subject):
 
     kind = "decoder"
     first_unit = 2  # so that a slow decoder still meets every strategy
-    enough_rounds = 24  # PyMatching 2.3.0's leak of state first shows in about the tenth
+    enough_rounds = (
+        24  # for the large batch, and all pairs of a distance-3 memory several times over
+    )
     stays_here = ("resources", "process", "verdict", "model", "logical_model")
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()

@@ -171,6 +171,8 @@ class Search:
                 if strategy.exhausted or strategy.done() or allowance <= 0:
                     self._unread.pop(strategy.name, None)
                     continue
+                if self._has_had_enough(strategy, full_rounds):
+                    continue
                 # A strategy of costly faults sits out the first rounds, all a slow subject gets.
                 if size * strategy.share < 1 and size < largest:
                     continue
@@ -184,19 +186,18 @@ class Search:
                     return
                 if strategy.ready() and (unit := self._unit_of(strategy, size, left)):
                     yield unit, allowance
+            if before[0] == self._index and full_rounds >= self._subject.enough_rounds:
+                self._merge_while(lambda: True)  # the last units may yet hint at a problem
             if before == (self._index, self._merged) and size == largest:
                 return
             full_rounds += size == largest
-            if full_rounds >= self._subject.enough_rounds and self._nothing_is_left():
-                self._merge_while(lambda: True)
-                if self._nothing_is_left():
-                    return
             size = min(2 * size, largest)
 
-    def _nothing_is_left(self) -> bool:
+    def _has_had_enough(self, strategy: Strategy, rounds: int) -> bool:
         """A budget that was given is spent in full, since it asks for a search past the promise."""
-        proved = self._subject.is_proved(self._exhaustion.weight)
-        return proved and self.tally.is_quiet and not self._options.has_budget
+        if self._options.has_budget or rounds < strategy.persistence * self._subject.enough_rounds:
+            return False
+        return self._subject.is_proved(self._exhaustion.weight) and self.tally.is_quiet
 
     def _unit_of(self, strategy: Strategy, size: int, left: float) -> Unit | None:
         rng, strategy.budget_left = np.random.default_rng([self._options.seed, self._index]), left

@@ -141,6 +141,7 @@ class Strategy(ABC):
             number of latest units that it has not yet seen when it proposes. That number grows
             with the index up to a limit, and never depends on how many workers there are.
         time_share: in a run limited by time, it stops after this part of that time.
+        persistence: after a proof, it goes on for this many times `Subject.enough_rounds`.
         rebatch, restart_after, one_call, completed_weight: as in its next `Unit`.
         own_replays: the runs of the subject that it made itself, which the budget pays for too.
         budget_left: what the driver has left, when it asks for a unit.
@@ -150,6 +151,7 @@ class Strategy(ABC):
     share: float = 1.0
     lag: int | None = None
     time_share: float = 1.0
+    persistence: float = 1.0
     rebatch: bool = False
     restart_after: int = 0
     one_call: bool = False

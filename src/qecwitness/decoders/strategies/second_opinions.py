@@ -28,6 +28,7 @@ class SecondOpinions(Strategy):
     name = "second opinions"
     lag = 4
     time_share = 0.1
+    persistence = 2  # PyMatching 2.3.0's leak shows in about one turn of twenty
     rebatch = True
 
     def __init__(self, subject: Subject) -> None:

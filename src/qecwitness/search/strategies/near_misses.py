@@ -29,6 +29,7 @@ class NearMisses(Strategy):
     name = "near misses"
     lag = 8
     time_share = 0.3
+    persistence = 2  # its wrong answers are what second opinions are asked about
 
     def __init__(self, promise: int) -> None:
         self._promise = promise
