@@ -129,7 +129,7 @@ class SummarisingWalker(Walker):
                     path.coins,
                 )
             )
-        path.answers += (exit,)
+        path.answers.append(exit)
         path.shape, path.linear = exit.shape, compose(path.linear, exit.linear)
         path.length += exit.length
         return exit

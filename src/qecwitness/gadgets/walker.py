@@ -44,7 +44,7 @@ class Path:
     """
 
     __slots__ = ("answers", "coins", "length", "linear", "own_steps", "replay", "shape", "states")
-    answers: tuple[Any, ...]
+    answers: list[Any]
     replay: Iterator[Any]
     shape: Shape
     linear: Linear
@@ -166,7 +166,7 @@ class Walker:
         """Runs one path to its end. The others that it passes are left in `_waiting`."""
         self._path = path = Path()
         (
-            path.answers,
+            answers,
             path.shape,
             path.linear,
             path.states,
@@ -174,7 +174,7 @@ class Walker:
             path.own_steps,
             path.coins,
         ) = entry
-        path.replay = iter(path.answers)
+        path.answers, path.replay = [*answers], iter(answers)
         self.runs += 1
         self.q.resume(history)
         try:
@@ -232,7 +232,7 @@ class Walker:
             self._waiting.append(
                 (answers, path.shape, path.linear, states, path.length, path.own_steps, path.coins)
             )
-        path.answers += (results := _bools(bits, count),)
+        path.answers.append(results := _bools(bits, count))
         return results
 
 
