@@ -41,6 +41,7 @@ def test_the_rate_and_the_acceptance_are_those_that_stim_samples():
         assert found.rate == pytest.approx(rate, rel=0.1)
         assert found.kept == pytest.approx(kept, rel=0.01)
     assert sampled(found.pseudo_threshold)[0] == pytest.approx(found.pseudo_threshold, rel=0.15)
+    assert json.loads(to_json(results))["rates"][0]["kept"] == results.rates[0].kept
 
 
 def test_an_unverified_cat_fails_at_first_order():
