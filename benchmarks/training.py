@@ -2,11 +2,11 @@
 
     python benchmarks/training.py PART... --out FOLDER
 
-The parts are l2, grpo, loop, l3, colour, sycamore and pretrained. Finished runs in FOLDER are measured and not
-trained again. `colour` needs --circuits and a --python with Chromobius and Tesseract. `sycamore`
-needs --sycamore, whose folders each hold fitted.dem, {train,test}_detectors.b8,
-{train,test}_observables.01 and test_tensor_network.01, and a --python with beliefmatching.
-The exit status is 1 if a target is missed.
+The parts are l2, grpo, loop, l3, colour, sycamore and pretrained. Finished runs in FOLDER are
+measured and not trained again. `colour` needs --circuits, and a --python with Chromobius and
+Tesseract. `sycamore` needs --sycamore, whose folders d3_r5 and d5_r5 each hold fitted.dem,
+{train,test}_detectors.b8, {train,test}_observables.01 and test_tensor_network.01. With a --python
+that has beliefmatching, it runs that too. The exit status is 1 if a target is missed.
 """
 
 import argparse
