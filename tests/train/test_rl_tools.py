@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import shutil
 
 import pytest
 from models import ROOT
@@ -24,7 +23,6 @@ QUICK = {
     "use_cpu": True,
     "report_to": "none",
 }
-WITH_TOOLS = "{% for m in messages %}<|turn|>{{ m.content }}{{ m.tool_calls }}<|end|>{% endfor %}"
 
 
 def example(name):
@@ -45,8 +43,6 @@ def test_reward_functions_serve_two_epochs(tmp_path, chat_model, monkeypatch):
 def test_an_environment_factory_gives_each_group_one_fresh_episode(
     tmp_path, chat_model, monkeypatch
 ):
-    model = shutil.copytree(chat_model, tmp_path / "model")
-    (model / "chat_template.jinja").write_text(WITH_TOOLS)
     seen, scores = [], DecodingTask.scores
 
     def spy(self, completions, **columns):
@@ -58,7 +54,7 @@ def test_an_environment_factory_gives_each_group_one_fresh_episode(
         return scores(self, [[{"content": text}] for text in right], **columns)
 
     monkeypatch.setattr(DecodingTask, "scores", spy)
-    trainer = example("environment_factory")(str(model), tmp_path / "out", "L1_warmup", 4, **QUICK)
+    trainer = example("environment_factory")(str(chat_model), tmp_path, "L1_warmup", 4, **QUICK)
     assert seen[::2] == seen[1::2]
     assert len(set(seen)) > 1
     assert all(("no checks" in prompt) == (right == "none") for prompt, right in seen)

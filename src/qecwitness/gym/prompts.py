@@ -82,6 +82,10 @@ def _listed(qubits: Sequence[int]) -> str:
     return " ".join(map(str, qubits))
 
 
+def _span(what: str, letter: str, count: int) -> str:
+    return f"{what}s {letter}0 to {letter}{count - 1}" if count > 1 else f"the {what} {letter}0"
+
+
 def about_model(model: FaultModel) -> Wording:
     likeliest = np.sort(np.argsort(-model.probabilities, kind="stable")[:_MOST_LISTED_ERRORS])
     errors = (f"{model.probabilities[i]:.2g}: {model.atom(i)}" for i in likeliest.tolist())
@@ -89,9 +93,9 @@ def about_model(model: FaultModel) -> Wording:
         "Each" if len(likeliest) == model.num_atoms else f"Of the {len(likeliest)} likeliest, each"
     )
     introduction = (
-        f"You are decoding a quantum experiment with detectors D0 to D{model.num_detectors - 1} "
-        f"and logical observables L0 to L{model.num_observables - 1}. Its {model.num_atoms} errors "
-        f"happen independently. {which} is listed with its probability and what it flips:\n"
+        f"You are decoding a quantum experiment with {_span('detector', 'D', model.num_detectors)} "
+        f"and {_span('logical observable', 'L', model.num_observables)}. Its {model.num_atoms} "
+        f"errors happen independently. {which} is listed with its probability and what it flips:\n"
         f"{'; '.join(errors)}\n"
         "A detection event is a detector that was flipped an odd number of times. Find the errors "
         "that most likely caused the events, and name the observables that they flip an odd number "

@@ -167,12 +167,13 @@ async function newEpisode(isCurrent) {
 }
 
 function showResult(reward, { rewards, reference, pymatching_correct }) {
-  const verdict = !rewards.format_compliance ? "That could not be read as an answer" : rewards.logical_correction ? "You won: the logical state survived" : "A logical error";
+  const right = rewards.syndrome_consistency < 1 ? "The observable is right, but some checks are unexplained" : "You won: the logical state survived";
+  const verdict = !rewards.format_compliance ? "That could not be read as an answer" : rewards.logical_correction ? right : "A logical error";
   $("verdict").textContent = `${verdict}. Reward ${reward.toFixed(2)}`;
   $("verdict").className = rewards.logical_correction ? "right" : "";
   $("truth").textContent = `A right answer is ${truth}.`;
   $("reference").textContent = reference === null ? "PyMatching cannot decode this level." :
-    `PyMatching answers ${reference}, which is ${pymatching_correct ? "right" : "wrong: the noise was not the likeliest that it found"}.`;
+    `PyMatching answers ${reference}, which is ${pymatching_correct ? "right" : "wrong. No decoder is always right, since different noise can give the same events"}.`;
   const note = name => Object.assign(document.createElement("small"), { textContent: REWARDS[name] });
   fillTable($("rewards"), Object.entries(rewards).map(([name, value]) => [[name, note(name)], `${value.toFixed(2)} × ${level.weights[name].toFixed(2)}`]));
   $("result").hidden = false;
