@@ -272,3 +272,22 @@ def test_mutate_plants_bugs_that_the_search_finds(tmp_path):
     assert (len(shares), shares[-1]) == (len(fates), 1)
     assert fates["ignore result"] == fates["drop basis change"] == "killed"
     assert fates["repeat only once"] == "not applicable"
+
+
+def test_a_preparation_that_is_wrong_with_no_fault_is_told_so():
+    def run(q, accepts):
+        q.x(0, 2)
+        return not q.measure(2) or accepts
+
+    code = qw.Code(["Z0*Z1"])
+    rejecting, accepting = (
+        qw.test(qw.Gadget(code, lambda q, a=accepts: run(q, a), 1, prepares=["Z0"])).findings[0]
+        for accepts in (False, True)
+    )
+    assert "gave 1" in rejecting.details["Results of 1"]
+    assert "not the wanted state: it has the error X0" in accepting.message
+
+
+def test_a_code_that_cannot_keep_the_promise_is_named_as_the_cause():
+    run = qw.test(qw.Gadget(qw.Code(["Z0*Z1", "Z1*Z2"]), lambda q: None))
+    assert any("a code of distance 1 cannot" in note for note in run.notes)

@@ -13,6 +13,7 @@ from qecwitness.errors import InputError
 from qecwitness.gym import DecoderClient, load_level, open_policy, teacher
 from qecwitness.gym.evaluation import evaluate
 from qecwitness.gym.policies import ConstantPolicy
+from qecwitness.gym.summary import as_text
 
 NOISY = "d=3,rounds=2,p=0.008"
 
@@ -51,6 +52,7 @@ def test_unparseable_text_is_always_an_error():
     result = evaluate(ConstantPolicy("?"), "L1_warmup", episodes=300)
     assert (result.logical_error_rate, result.mean_reward) == (1, 0)
     assert result.optimum.policy_error_rate[0] == pytest.approx(1)
+    assert "such as '?' could not be read. Give a frame" in as_text(result)
 
 
 def test_the_command_writes_json_and_plots(tmp_path):

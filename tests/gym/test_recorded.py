@@ -121,5 +121,7 @@ def test_code_that_answers_in_text_is_asked_once_for_each_syndrome(tmp_path, nam
 
 def test_an_exception_in_a_text_policy_is_the_users_error(tmp_path):
     (tmp_path / "mine.py").write_text(TEXT_POLICIES)
-    with pytest.raises(InputError, match="broken raised ZeroDivisionError"):
+    with pytest.raises(InputError, match=r"broken raised ZeroDivisionError: .* at mine.py:18"):
         run(f"--policy={tmp_path}/mine.py:broken", "--prompt-style=compact", "--episodes=100")
+    with pytest.raises(InputError, match="Given a prompt instead, it raised ZeroDivisionError"):
+        run(f"--policy={tmp_path}/mine.py:broken", "--episodes=100")

@@ -9,6 +9,8 @@ from models import ROOT, cli, memory, neighbouring_detectors, repetition, stand_
 from stand_ins import WrongWhenAllFire, matching
 
 import qecwitness as qw
+from qecwitness.rates.results import Cost, Rate
+from qecwitness.report.rates import cost_text
 
 CORRELATED = "pymatching-correlated"
 
@@ -105,3 +107,14 @@ def test_several_targets_give_a_suppression_and_a_plot(tmp_path):
         assert page.locator("svg circle").count() == 4
         assert "<b>3.stim" in page.locator("table").first.inner_text()
         assert page.locator("b, script").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("if_fixed", "said"),
+    [(0, "to about 0.002 or less"), (0.02, "to 0.02, give or take 0.002"), (0.04, "costs nothing")],
+)
+def test_a_cost_is_stated_no_more_exactly_than_it_is_known(if_fixed, said):
+    rate = Rate(target="c.stim", subject="mine", scale=1, rate=0.04)
+    assert said in cost_text(
+        rate, Cost(kind="miscorrection", if_fixed=if_fixed, margin=0.002), "it"
+    )

@@ -59,7 +59,8 @@ class Adapter:
         discarded = output[:, width:].any(axis=1)
         used = self.observables % 8
         if used and ((output[:, width - 1] >> used != 0) & ~discarded).any():
-            raise malformed("set padding bits past its", f"{self.observables} observables")
+            hint = "observables; pack them with bitorder='little'"
+            raise malformed("set padding bits past its", f"{self.observables} {hint}")
         return output[:, :width], discarded
 
 

@@ -39,6 +39,14 @@ def to_failure(rule: Rule, played: Played, lines: Lines, usual: Lines) -> Failur
     failure.fault, failure.where = located(played)
     if branches := _branches(lines, usual):
         failure.details["Branches"] = "\n".join(branches)
+    if kind == "rejection":
+        lit = [_result(event) for event in played.events if event.result]
+        failure.details["Results of 1"] = "\n".join(_first(lit)) or "none"
+    if played.calls > len(EPISODE):
+        failure.details["Carried over"] = (
+            f"After call {len(EPISODE) - 1}, which is clean, the gadget is not as good as new, so "
+            "further faults count. Look for an ancilla or a variable that is never reset."
+        )
     if played.error.get("trace"):
         failure.details["Traceback"] = played.error["trace"].rstrip()
     return failure
@@ -72,6 +80,8 @@ def _message(rule: Rule, played: Played) -> str:
             return f"With {faults}, run raised {raised} at {played.error['place']}."
         case "rejection":
             return "The preparation rejects an attempt that has no fault."
+        case "spread" if not count:
+            return f"With no fault, the output is not the wanted state: it has {left}."
         case "spread":
             allowed = f"{played.faults} qubit{'s' * (played.faults != 1)}"
             output = "An accepted output" if rule.prepares else "The output"
@@ -86,12 +96,7 @@ def _path(rule: Rule, played: Played) -> list[PathStep]:
     for call in range(played.calls):
         is_clean = not (rule.counts_qubits or EPISODE[call % len(EPISODE)])
         name = "" if rule.counts_qubits else f"call {call}{' (clean)' * is_clean}: "
-        results = [
-            f"{event.step} gave {event.result:d} at step {event.position}"
-            + "".join(f", {os.path.basename(file)}:{line}" for file, line in event.source[:1])
-            for event in changed
-            if event.call == call
-        ]
+        results = [_result(event) for event in changed if event.call == call]
         applied = multiply(corrections((e for e in played.events if e.call == call), rule.data))
         rows = [("changed results", "\n".join(_first(results)))]
         rows += [("correction", brief(applied) * bool(applied))]
@@ -102,6 +107,11 @@ def _path(rule: Rule, played: Played) -> list[PathStep]:
         allowed = f"weight {played.faults} at most" if rule.counts_qubits else "none"
         steps.append(PathStep("error left", left, allowed, diverges=True))
     return steps
+
+
+def _result(event: Event) -> str:
+    place = "".join(f", {os.path.basename(file)}:{line}" for file, line in event.source[:1])
+    return f"{event.step} gave {event.result:d} at step {event.position}{place}"
 
 
 def _changed_results(rule: Rule, events: list[Event]) -> list[Event]:

@@ -125,6 +125,12 @@ class GadgetSubject(Subject):
         caveats = frozenset().union(*extras)
         run.notes += [note for caveat, note in _CAVEATS.items() if caveat in caveats]
         run.notes += self.distance.caveats(self._given) if self.distance.logical else []
+        distance = len(self.distance.logical or ())
+        if run.findings and not self.outline.prepares and 0 < distance <= 2 * self.promise:
+            run.notes.append(
+                f"No gadget can pass: a code of distance {distance} cannot correct every fault of "
+                f"weight {self.promise}. To try bit flips alone, write a Pipeline with errors='X'."
+            )
         if run.findings and run.exhaustive_weight < self.promise:
             run.notes.append("The search stopped at the first weight that fails.")
         run.coverage = {}

@@ -73,6 +73,7 @@ class PolicyEvaluation(EpisodeMeans):
         nontrivial: over the episodes with a detection event; None if there were none.
         versus: each rival that takes the level. `declined` has the others, with their reasons.
         seconds_per_shot: the policy's time over all shots, repeated syndromes included.
+        unread: one of the answers that could not be parsed, if there were any.
         recorded: the shots came from files, and not from the simulator.
         trained_on: the policy learned from these very shots, so its rate is too good.
     """
@@ -86,6 +87,7 @@ class PolicyEvaluation(EpisodeMeans):
     optimum: OptimumGap | None
     declined: dict[str, str] = {}
     seconds_per_shot: float = 0.0
+    unread: str | None = None
     recorded: bool = False
     trained_on: bool = False
     format: int = 1
@@ -157,6 +159,7 @@ def evaluate(
         optimum=_optimum_gap(match.policy, level, exact_syndromes) if exact else None,
         declined=declined,
         seconds_per_shot=spent[None],
+        unread=match.unread,
         recorded=recorded is not None,
         trained_on=recorded is not None and recorded.digest in getattr(policy, "learned_from", ()),
         seconds=round(time.monotonic() - started, 3),

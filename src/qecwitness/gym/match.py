@@ -38,6 +38,7 @@ class Match:
             for name, rival in rivals.items()
         }
         self._size = _LOCAL_BATCH_BITS // level.num_detectors
+        self.unread: str | None = None
         self.seconds: dict[str | None, float] = {}
 
     def fresh(self, episodes: int, seed: int | None) -> Iterator[_Played]:
@@ -91,7 +92,13 @@ class Match:
         if isinstance(player, np.ndarray):
             raise InputError(f"{name} holds predictions. Give the recorded shots that they are of.")
         with self._timing(name):
-            return player.answer(self._level, events)
+            texts = player.answer(self._level, events)
+        if name is None and self.unread is None:
+            read = self._level.scorer.read
+            self.unread = next(
+                (text[:80] for text in set(texts) if not read(text).compliance), None
+            )
+        return texts
 
     @contextmanager
     def _timing(self, name: str | None) -> Iterator[None]:

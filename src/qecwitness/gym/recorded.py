@@ -101,5 +101,5 @@ def _read(path: Path, level: Level, what: Literal["detectors", "observables"]) -
 def _wrong_width(path: Path, level: Level, what: str, cause: str) -> InputError:
     return InputError(
         f"{path} does not hold shots of the {getattr(level, f'num_{what}')} {what} of "
-        f"{level.name}: {cause}. Check the file, its suffix and --level."
+        f"{level.name}: {cause}. Check its suffix and --level, and append no observables."
     )

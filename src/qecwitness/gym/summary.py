@@ -44,6 +44,15 @@ def as_text(result: PolicyEvaluation) -> str:
             f"won {other.won:,}, lost {other.lost:,}, p = {other.p_value:.2g}"
         )
     lines += [f"{name} declines this level. {why}" for name, why in result.declined.items()]
+    if result.unread is not None:
+        wanted = (
+            "a frame, as in 0:X"
+            if "hamming_overlap" in result.channels
+            else "observables, as in L0"
+        )
+        lines.append(
+            f"Answers such as {result.unread!r} could not be read. Give {wanted}, or none."
+        )
     if result.trained_on:
         lines.append("The policy was trained on these shots, so its rate is too good. Use others.")
     if best := result.optimum:

@@ -9,10 +9,14 @@ from qecwitness.search.results import Finding
 
 
 class Cost(Struct, kw_only=True):
-    """What one kind of avoidable failure adds. `if_fixed` is the rate with it answered rightly."""
+    """What one kind of avoidable failure adds. `if_fixed` is the rate with it answered rightly.
+
+    That is the rate less a sampled share of it, so it is only good to a `margin`.
+    """
 
     kind: Kind
     if_fixed: float
+    margin: float = 0.0
     witnesses: list[str] = []
 
 

@@ -33,6 +33,7 @@ from qecwitness.workers.pool import Pool
 from qecwitness.workers.program import Program
 
 _BLAMED = 400  # failures of each stratum that are put to the verdict, for a share within 5%
+_COST_MARGIN = 0.05  # of the rate; a failure that shrinks to a finding may also fail without it
 _AFTERWARDS = 0.25  # of the time, which may be added for costs and for comparisons
 
 Progress = Callable[[str], None]
@@ -215,6 +216,7 @@ class RateRun:
                 Cost(
                     kind=kind,
                     if_fixed=float(estimate.rates[decoder] * left / total),
+                    margin=float(_COST_MARGIN * estimate.rates[decoder]),
                     witnesses=paths,
                 )
             )

@@ -1,5 +1,7 @@
 """Rates in words, for the terminal and for the HTML report."""
 
+import math
+
 from qecwitness.model.failures import Status
 from qecwitness.rates.results import Cost, Rate, Rates, Ratio
 from qecwitness.report import phrases
@@ -66,7 +68,12 @@ def rate_rows(rate: Rate, *, with_shares: bool = True) -> list[tuple[str, str]]:
 
 
 def cost_text(rate: Rate, cost: Cost, what: str) -> str:
-    return f"Fixing {what} would lower the rate from {rate.rate:.3g} to {cost.if_fixed:.3g}."
+    if math.isclose(cost.if_fixed, rate.rate or 0):
+        return f"No sampled failure is of the kind of {what}, so it costs nothing measurable here."
+    to = f"{cost.if_fixed:.3g}, give or take {cost.margin:.1g}"
+    if cost.if_fixed < cost.margin:
+        to = f"about {cost.if_fixed + cost.margin:.1g} or less"
+    return f"Fixing {what} would lower the rate from {rate.rate:.3g} to {to}."
 
 
 def shares(rate: Rate) -> dict[str, list[tuple[str, float, str]]]:
