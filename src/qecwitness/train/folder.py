@@ -88,7 +88,7 @@ def _check_same_run(out: Path, settings: dict[str, Any]) -> None:
             f"{out} holds another run ({'; '.join(changes)}). Repeat its command, on the same "
             "circuit, to resume it, or choose a new --out folder."
         )
-    circuit = out / settings["circuit_file"]
+    circuit = out / settings.get("circuit_file", "circuit.stim")
     if (
         circuit.exists()
         and not is_complete(out)

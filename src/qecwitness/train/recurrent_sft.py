@@ -62,17 +62,18 @@ class RecurrentLessons:
     def loss(self, index: int, shard: int) -> Tensor:
         """This shard's part of the loss of one batch."""
         simulated, events, classes, hints = self._shard(index, shard)
-        reader, count = self._model.backbone.reader, len(simulated.events)
-        read = self._tensor(np.concatenate([simulated.events, events]))
+        reader, others = self._model.backbone.reader, len(events)
+        read = self._tensor(np.concatenate([events, simulated.events]))
         states = reader(read)
         logits = reader.classes(states)
-        final = self._tensor(np.concatenate([simulated.classes[:, -1], classes]))
+        final = self._tensor(np.concatenate([classes, simulated.classes[:, -1]]))
         loss = bit_loss(logits[-1], final, reduction="sum")
         # The classes so far and the errors are not asked for, but they show how the class arises.
         so_far, errors = (self._tensor(bits).transpose(0, 1) for bits in simulated[1:])
-        loss += hints * bit_loss(logits[:, :count], so_far, reduction="sum") / len(logits)
-        odds = torch.baddbmm(reader.error_odds, states[:, :count], reader.errors)
+        loss += hints * bit_loss(logits[:, others:], so_far, reduction="sum") / len(logits)
+        odds = torch.baddbmm(reader.error_odds, states[:, others:], reader.errors)
         loss += (hints + _LASTING_HINTS) * _ERRORS_WEIGHT * bit_loss(odds, errors, reduction="sum")
+        # The other shots come first, or the writer would undo what they teach against the model.
         written = slice(max(1, int(len(read) * _WRITTEN_SHARE)))
         loss += self._writing_loss(read[written], logits[-1, written].detach(), final[written])
         return loss / self._run.recipe.batch_size
