@@ -125,3 +125,13 @@ def test_an_exception_in_a_text_policy_is_the_users_error(tmp_path):
         run(f"--policy={tmp_path}/mine.py:broken", "--prompt-style=compact", "--episodes=100")
     with pytest.raises(InputError, match="Given a prompt instead, it raised ZeroDivisionError"):
         run(f"--policy={tmp_path}/mine.py:broken", "--episodes=100")
+
+
+def test_one_dets_file_may_hold_both_even_if_nothing_flipped(tmp_path):
+    (path := tmp_path / "both.dets").write_text("shot D0\nshot\n")
+    events, flips = read_recorded(load_level(NARROW), path, path)
+    assert (events.tolist(), flips.tolist()) == ([[1], [0]], [[0], [0]])
+
+
+def test_a_rival_that_cannot_take_the_level_declines_it():
+    assert list(run("--level=d=4", "--episodes=9", "--versus=optimal")["declined"]) == ["optimal"]

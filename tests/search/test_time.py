@@ -133,13 +133,14 @@ def test_many_shrinks_share_one_allowance():
     assert max(given) == 1.25 and min(given) > 0.4 and sum(given) == pytest.approx(5)
 
 
-def test_a_random_failure_is_not_called_minimal():
+@pytest.mark.parametrize("seconds", [60, 0])
+def test_a_random_failure_is_kept_however_short_the_try_and_is_not_called_minimal(seconds):
     class Flaky(Raises):
         def replay(self, faults, deadline, careful):
             return {"wrong": np.array([self.replays > 6])}
 
     suspect = Suspect(Problem("unhandled", cause="0"), [Calls.single([0, 1, 2])])
-    found = Isolator(Flaky(Chain([0])), 60).isolate(suspect)
+    found = Isolator(Flaky(Chain([0])), seconds).isolate(suspect)
     assert len(found.witness.fault) == 3 and not found.minimal
     assert {"Random", "Not minimal"} <= found.witness.details.keys()
 
@@ -162,3 +163,21 @@ def test_a_light_hang_is_waited_for_once_and_in_full():
     found = Isolator(Hangs(subject), 60).isolate(Suspect(Problem("hang"), [Calls.single([0, 1])]))
     assert found.witness.kind == "hang" and found.minimal
     assert len(waits) == 1 and waits[0] >= subject.options.deadline
+
+
+def test_a_hang_that_needs_a_history_is_kept_when_a_first_call_is_slow(monkeypatch):
+    class WarmsUp(Replayer):
+        def replay(self, faults, deadline, careful):
+            time.sleep(0.02 * (len(self.history) == 1))
+            if (faults == 2).any() and any((earlier == 5).any() for earlier in self.history[:-1]):
+                raise Ending("hang", "call", "", "gave no answer")
+            return {"wrong": np.zeros(len(faults), bool)}
+
+        def judge(self, calls, reply, problem, effort):
+            ended = isinstance(reply, Ending)
+            return Failure(kind="hang", stage="decoder", message="") if ended else None
+
+    replayer = WarmsUp(Chain([]))
+    monkeypatch.setattr(type(replayer.pace), "stall_seconds", lambda *_: 0.01)
+    calls = Calls(tuple(np.array([[atom]], np.int32) for atom in (5, 2)), 0)
+    assert Isolator(replayer, 60).isolate(Suspect(Problem("hang"), [calls])).witness.kind == "hang"

@@ -32,7 +32,9 @@ DEVICE = stim.DetectorErrorModel(f"{MODEL} L0")
 
 @pytest.fixture(scope="module")
 def framed(tmp_path_factory):
-    return train("sft", memory(), tmp_path_factory.mktemp("framed"), steps=250, **SMALL)
+    return train(
+        "sft", memory(), tmp_path_factory.mktemp("framed"), steps=250, attention="sdpa", **SMALL
+    )
 
 
 def test_a_large_level_is_learnt_nearly_as_well_as_matching_does_it(framed):

@@ -70,7 +70,10 @@ def command(
                 raise InputError(f"{name} holds predictions. Give --detectors and --observables.")
             return read_flips(loaded, name, len(recorded.events), detectors)
         try:
-            return as_model(name) or opened(name)
+            player = as_model(name) or opened(name)
+            if require_level := getattr(player, "require_level", None):
+                require_level(loaded)
+            return player
         except UnsupportedModelError as error:
             return error
 

@@ -40,7 +40,7 @@ def read_recorded(
         return None
     if detectors is None or observables is None:
         raise InputError("Recorded shots need both --detectors and --observables. Give both.")
-    events = _read(Path(detectors), level, "detectors")
+    events = _read(Path(detectors), level, "detectors", alone=Path(detectors) != Path(observables))
     try:
         level.matched_flips(events)
     except ValueError:
@@ -53,7 +53,7 @@ def read_recorded(
 
 def read_flips(level: Level, path: PathLike, shots: int, detectors: PathLike) -> Packed:
     """True or predicted observable flips, for the `shots` shots in the file `detectors`."""
-    flips = _read(Path(path), level, "observables")
+    flips = _read(Path(path), level, "observables", alone=Path(path) != Path(detectors))
     if len(flips) != shots:
         raise InputError(
             f"{detectors} holds {shots:,} shots of {level.num_detectors} detectors, and {path} "
@@ -63,7 +63,10 @@ def read_flips(level: Level, path: PathLike, shots: int, detectors: PathLike) ->
     return flips
 
 
-def _read(path: Path, level: Level, what: Literal["detectors", "observables"]) -> Packed:
+def _read(
+    path: Path, level: Level, what: Literal["detectors", "observables"], *, alone: bool
+) -> Packed:
+    """`alone` says that the file was given only for `what`."""
     suffix, width = path.suffix.lower(), getattr(level, f"num_{what}")
     if suffix not in FORMATS:
         raise InputError(f"Cannot tell the format of {path}. Name it *{', *'.join(FORMATS)}.")
@@ -92,7 +95,7 @@ def _read(path: Path, level: Level, what: Literal["detectors", "observables"]) -
             raise _wrong_width(path, level, what, "a shot has bits past the last")
     if suffix == ".dets":
         bits = np.split(unpack(rows, sum(widths.values())), [level.num_detectors], axis=1)
-        if bits[what == "detectors"].any() and not bits[what != "detectors"].any():
+        if alone and bits[what == "detectors"].any() and not bits[what != "detectors"].any():
             raise _wrong_width(path, level, what, "it names none of them")
         rows = pack(bits[what != "detectors"])
     return rows

@@ -33,9 +33,7 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
 
     def answer(self, level: Level, events: Packed) -> list[str]:
         """The generated text for each row of packed detection events."""
-        if level is not self._accepted:
-            self._refuse(level.name, level_difference(self.level, level))
-            self._accepted = level
+        self.require_level(level)
         return self._generated.answer(self.level, events)
 
     def predict(self, events: Packed) -> Packed:
@@ -44,6 +42,11 @@ class TrainedPolicy(sinter.CompiledDecoder):  # type: ignore[misc]
 
     def decode_shots_bit_packed(self, *, bit_packed_detection_event_data: Packed) -> Packed:
         return self.predict(bit_packed_detection_event_data)
+
+    def require_level(self, level: Level) -> None:
+        if level is not self._accepted:
+            self._refuse(level.name, level_difference(self.level, level))
+            self._accepted = level
 
     def require_own(self, model: FaultModel) -> None:
         self._refuse("this model", difference(self.level.target.model, model))

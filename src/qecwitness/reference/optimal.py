@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from qecwitness.errors import InputError
+from qecwitness.errors import UnsupportedModelError
 from qecwitness.model.faults import FaultModel, Packed
 
 MAX_BITS = 25
@@ -56,7 +56,7 @@ class Optimum:
     def __init__(self, model: FaultModel) -> None:
         detectors, observables = model.num_detectors, model.num_observables
         if not fits(model):
-            raise InputError(
+            raise UnsupportedModelError(
                 f"The exact optimum needs at most {MAX_BITS} detectors plus observables, and this "
                 f"model has {detectors + observables}. Use a smaller model or another reference."
             )

@@ -23,6 +23,7 @@ _LONGEST_SECONDS = 120.0  # in a run with no time limit
 # Where a bug needs a huge batch, no shot can go, and each try replays them all.
 _MOST_REPLAYS = 2_000_000
 _RANDOM_ATTEMPTS = 20  # enough for a failure in one run of five
+_RANDOM_SECONDS = 5.0  # at least, for those attempts: a short first try must not lose a finding
 # A hang must outlast this many times the slowest answer to a part of its fault.
 _HANG_FACTOR = 20
 _LIGHT_HANG = 3  # atoms, up to which trying its parts is quicker than one more stall
@@ -125,13 +126,12 @@ class Isolator:
             self._minimal = False
 
     def _settles_light_hang(self, fault: Fault) -> bool:
-        """Waits once, for the full deadline. False if it is quick alone, and so needs a history."""
+        """Waits once, for the full deadline. False if it ends alone, and so may need a history."""
         if len(fault) > _LIGHT_HANG:
             return False
-        stall = self._pace.stall_seconds("", 1)
         self._shrink(list(fault), Calls.single, fresh=False)
         self._confirm_hang(self._best[0] if self._best else Calls.single(fault))
-        return bool(self._best) or self._replayer.seconds > stall
+        return bool(self._best)
 
     def _isolate_alone(self, fault: Fault) -> bool:
         """Shrinks without restarts, and falls back on them if state turns out to matter."""
@@ -181,8 +181,9 @@ class Isolator:
         """Randomised code may show the problem only in some runs of the same calls."""
         self._problem, unstable = suspect.problem, suspect.problem.kind == "unstable"
         calls = replace(Calls.single(suspect.calls[0].fault), against_alone=unstable)
+        until = max(self._until, time.monotonic() + _RANDOM_SECONDS)
         for _ in range(_RANDOM_ATTEMPTS):
-            if time.monotonic() > self._until or self._shows(calls):
+            if time.monotonic() > until or self._shows(calls):
                 break
         if self._best:
             self._best[1].details["Random"] = "It fails on this input only in some runs."

@@ -67,7 +67,10 @@ def train(
         shots = read_recorded(target, launch.detectors, launch.observables)
         began_as = start.manifest if start else None
         recipe = recipes.resolve(stage, target, began_as, given, kept, shots is not None)
-        recorded = shots and RecordedSplit(shots, recipe.seed, launch.detectors)
+        pretrained = bool(began_as.base) if began_as else not recipe.is_new
+        recorded = shots and RecordedSplit(
+            shots, recipe.seed, launch.detectors, pretrained=pretrained
+        )
         recurrent = recipe.architecture == "recurrent"
         if recipe.teacher != "best":  # it may refuse the level
             label_source(target, recipe.teacher, slow_learner=not recurrent)

@@ -80,7 +80,7 @@ class Monitor(TrainerCallback):
         ):
             self.evaluate(step)
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
-            control.should_save = True
+            control.should_save |= not control.should_training_stop
 
     def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if "loss" in (logs := given["logs"]):

@@ -122,7 +122,7 @@ def open_model(
         base=start.manifest.base if start else None if recipe.model == SMALL else recipe.model,
         lora_rank=recipe.lora_rank,
         load_in_4bit=bool(recipe.load_in_4bit),
-        attention=recipe.attention,
+        attention=None if recipe.architecture == "recurrent" else recipe.attention,  # it has none
         architecture=recipe.architecture,
         circuit_file="circuit.stim" if levels[-1].suffix == ".stim" else "circuit.dem",
         recorded=[

@@ -108,8 +108,6 @@ class TaughtBatches:
     def loss_on(self, shots: Recorded) -> float:
         run, size = self._run, self._run.recipe.batch_size
         model, pad = run.language_model.model, run.language_model.tokenizer.pad_token_id
-        if not run.small:  # a large model could not read thousands at every check
-            shots = Recorded(*(bits[: run.recipe.eval_episodes] for bits in shots))
         examples, total = self._examples(run.schedule.target, shots), 0.0
         model.eval()
         for start in range(0, len(examples), size):
