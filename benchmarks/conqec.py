@@ -244,17 +244,17 @@ def campaign(target):
 
 
 def rq3(arguments):
-    print("RQ3: every single atom and every pair mask. Paper, on 128 cores: see the last column.\n")
+    print("RQ3: every single atom and every pair mask.\n")
     ladder = {
-        "repetition-3000": ("qw.families.repetition(3000)", "X", 2843),
-        "toric-d41": ("qw.families.toric(41)", "XZ", 958),
-        "ldpc-1000": (programs.ldpc(26, 18), "XZ", None),
-        "ldpc-5625": (programs.ldpc(60, 45), "XZ", None),
-        "repetition-20000": ("qw.families.repetition(20000)", "X", None),
-        "toric-d101": ("qw.families.toric(101)", "XZ", None),
+        "repetition-3000": ("qw.families.repetition(3000)", "X"),
+        "toric-d41": ("qw.families.toric(41)", "XZ"),
+        "ldpc-1000": (programs.ldpc(26, 18), "XZ"),
+        "ldpc-5625": (programs.ldpc(60, 45), "XZ"),
+        "repetition-20000": ("qw.families.repetition(20000)", "X"),
+        "toric-d101": ("qw.families.toric(101)", "XZ"),
     }
     rows = []
-    for name, (code, errors, paper) in ladder.items():
+    for name, (code, errors) in ladder.items():
         if not any(part in name for part in arguments.only):
             continue
         with tempfile.TemporaryDirectory() as folder:
@@ -268,12 +268,11 @@ def rq3(arguments):
             *("{}/{}".format(*found["coverage"][k]) for k in ("stabilizer condition", "pair mask")),
             f"{seconds:.1f}", f"{peak:.2f}", f"{found['load']:.1f}", f"{found['objectives']:.1f}",
             f"{found['run']:.1f}",
-            f"{paper} s, {paper / seconds:.0f}x" if paper else "",
         ])  # fmt: skip
         print(*rows[-1], file=sys.stderr)
     table(
         ["program", "qubits", "replays", "conditions", "pair masks", "s", "GB", "load s",
-         "objectives s", "replay s", "paper"], rows,
+         "objectives s", "replay s"], rows,
     )  # fmt: skip
 
 

@@ -104,7 +104,7 @@ _LARGE_LEVEL = {
 }
 _RECURRENT = {"batch_size": 1024, "learning_rate": 1e-2}
 _TRAINED_RECURRENT = {"batch_size": 1024, "learning_rate": 5e-4}
-# Multiplications in the forward passes of a default run, which two cores do in about 20 minutes.
+# Multiplications in the forward passes of a default run, which two cores do in 15 to 25 minutes.
 _RECURRENT_WORK = 1.8e13
 _MOST_RECURRENT_STEPS = 8000  # a small code has learned nearly all it can by then
 _TRAINED_SMALL: _Defaults = {
