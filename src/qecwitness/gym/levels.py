@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -11,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import stim
 
-from qecwitness.errors import InputError, UnsupportedModelError, did_you_mean
+from qecwitness.errors import InputError, did_you_mean
 from qecwitness.gym import keys, surface
 from qecwitness.gym.bits import pack
 from qecwitness.gym.effects import Effects
@@ -52,7 +51,7 @@ class Level:
         name: what reports call it. Different circuits may share one, but never a `key`.
         circuit: the Stim circuit, or the detector error model if it was made from one.
         target: the circuit's error model, as decoders get it and as atoms.
-        matching: PyMatching's prediction, as a function of events; None if it declines the model.
+        has_matching: whether PyMatching takes the model.
         readout: None if there is no lattice, and answers therefore name observables.
         logical_basis: the letter of the basis that the data are read out in; several if mixed.
     """
@@ -68,19 +67,19 @@ class Level:
         self.num_observables: int = circuit.num_observables
         if not self.num_detectors:
             raise InputError(f"{name} has no detectors, so there is nothing to decode. Add some.")
-        self.matching: Callable[[Packed], Packed] | None = None
-        with suppress(UnsupportedModelError):
-            self.matching = matching_decoder(self.target, correlated=False)
+        # From the model alone, so that loading runs no decoder. A certain edge has no weight.
+        split = self.target.decomposition
+        self.has_matching = split.matchable and not any(p.detectors for p in split.parts.certain)
 
         self.readout: Readout | None = None
         self.effects: Effects | ObservableFlips = ObservableFlips(self.num_observables)
         # A frame is judged against PyMatching's, and must be able to flip each observable alone.
-        readout = find_readout(circuit) if self.matching and self.target.circuit else None
+        readout = find_readout(circuit) if self.has_matching and self.target.circuit else None
         if readout and (effects := Effects(readout)).every_class_has_a_frame:
             self.readout, self.effects = readout, effects
         bases = self.readout.bases if self.readout else ""
         self.num_qubits, self.logical_basis = len(bases), "".join(sorted(set(bases)))
-        self.scorer = Scorer(self.effects, self.matching is not None)
+        self.scorer = Scorer(self.effects, self.has_matching)
 
     def __repr__(self) -> str:
         return f"<Level {self.name}>"
@@ -131,7 +130,9 @@ class Level:
     @cached_property
     def matched_flips(self) -> Callable[[Packed], Packed]:
         """PyMatching's prediction, or else a rough guess. Call it with packed events."""
-        return self.matching or partial(peeled_flips, self.target.model)
+        if self.has_matching:
+            return matching_decoder(self.target, correlated=False)
+        return partial(peeled_flips, self.target.model)
 
     def answers(self, events: Packed, flips: Packed) -> list[str]:
         """For each shot, the text of the reference frame with its net syndrome and these flips."""

@@ -106,7 +106,9 @@ def teacher(level: Level, name: str = "best") -> DecoderPolicy:
     if name == "best":
         with suppress(UnsupportedModelError):
             return teacher(level, "pymatching-correlated")
-    return DecoderPolicy(level.matching or matching_decoder(level.target, correlated=False))
+    if level.has_matching:
+        return DecoderPolicy(level.matched_flips)
+    return DecoderPolicy(matching_decoder(level.target, correlated=False))  # it says why not
 
 
 @contextmanager

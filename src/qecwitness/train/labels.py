@@ -13,4 +13,4 @@ def label_source(level: Level, name: str, *, slow_learner: bool) -> DecoderPolic
     """
     if name != "best":
         return None if name == OUTCOME else teacher(level, name)
-    return teacher(level) if level.has_optimum or (slow_learner and level.matching) else None
+    return teacher(level) if level.has_optimum or (slow_learner and level.has_matching) else None

@@ -37,7 +37,7 @@ def source_of(level: Level) -> Level | str:
 class Selector:
     def __init__(self, level: Level) -> None:
         # On a small level the rare syndromes are the hard ones. On a large one nearly all are rare.
-        self._gaps = None if level.has_optimum or not level.matching else Gaps(level)
+        self._gaps = None if level.has_optimum or not level.has_matching else Gaps(level)
 
     def __call__(
         self, events: Packed, count: int, random: np.random.Generator

@@ -76,7 +76,7 @@ class Simulator:
             np.unpackbits(events, 1, level.num_detectors, "little"),
             classes_of(level, events, flips),
         )
-        self._gaps = Gaps(level) if level.matching else None
+        self._gaps = Gaps(level) if level.has_matching else None
         self._first, self._last = self._scale_for(_FIRST_RATE), max(1, self._scale_for(_LAST_RATE))
 
     def scale_at(self, progress: float) -> float:
